@@ -1,0 +1,58 @@
+"""What the lessons import. Each name loads on first use, so a lesson pays only for its own."""
+
+from importlib import import_module
+import os
+from typing import TYPE_CHECKING, Any
+
+# The libraries read these while they are being imported, so lessons import this package first.
+os.environ.update(
+    AGNO_TELEMETRY="false",
+    HF_HUB_DISABLE_TELEMETRY="1",
+    FASTMCP_CHECK_FOR_UPDATES="off",
+    LITELLM_LOCAL_MODEL_COST_MAP="True",  # or it fetches a price list from the internet
+    LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS="True",  # and a list of headers
+    LITELLM_MODE="PRODUCTION",  # or it loads .env itself, unchecked
+    ANTHROPIC_OPEN_TELEMETRY="false",  # its own span would count every token twice
+)
+
+if TYPE_CHECKING:
+    from agent_lessons.arithmetic import calculate
+    from agent_lessons.errors import TurnFailed
+    from agent_lessons.lesson.agno_model import OpenAIChat
+    from agent_lessons.lesson.display import show_step
+    from agent_lessons.lesson.endpoint import client_limits, model_id
+    from agent_lessons.lesson.running import Lesson, turn
+    from agent_lessons.lesson.startup import start
+    from agent_lessons.lesson.terminal import plain_terminal
+
+__all__ = [
+    "Lesson",
+    "OpenAIChat",
+    "TurnFailed",
+    "calculate",
+    "client_limits",
+    "model_id",
+    "plain_terminal",
+    "show_step",
+    "start",
+    "turn",
+]
+
+_MODULES = {
+    "Lesson": "lesson.running",
+    "OpenAIChat": "lesson.agno_model",
+    "TurnFailed": "errors",
+    "calculate": "arithmetic",
+    "client_limits": "lesson.endpoint",
+    "model_id": "lesson.endpoint",
+    "plain_terminal": "lesson.terminal",
+    "show_step": "lesson.display",
+    "start": "lesson.startup",
+    "turn": "lesson.running",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

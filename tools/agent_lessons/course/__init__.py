@@ -1,0 +1,1 @@
+"""What works across lessons: the catalog, compare, reset, doctor, exercises and the CLI."""

@@ -1,0 +1,46 @@
+"""`lessons up`, `lessons status` and `lessons down`."""
+
+from agent_lessons.lesson import endpoint
+from agent_lessons.services import local_model, phoenix
+from agent_lessons.services.background import started_services
+from agent_lessons.services.phoenix_api import PhoenixApi
+from agent_lessons.settings import Settings
+from agent_lessons.text import printable
+
+
+def up(settings: Settings) -> int:
+    phoenix.ensure_started(settings)
+    if "openai" not in settings.endpoints:
+        local_model.ensure_running(settings)
+    phoenix.ensure_ready(settings)
+    return status(settings)
+
+
+def status(settings: Settings) -> int:
+    ours = phoenix.is_ours_and_alive(settings)
+    if PhoenixApi(settings).answers():
+        state = "running" if ours else "running, not started by the course"
+    else:
+        state = "starting" if ours else "stopped" if settings.starts_phoenix else "not answering"
+    lines = [f"Phoenix  {state}  {settings.phoenix_url}"]
+    started = [service.running() for service in started_services(settings.home)]
+    models = [running for running in started if running and running.label != "Phoenix"]
+    lines += [f"Model    running  {model.label} on port {model.port}" for model in models]
+    lines += [
+        f"Model    {endpoint.describe(settings, *item)}" for item in settings.endpoints.items()
+    ]
+    if not models and "openai" not in settings.endpoints:
+        lines.append(f"Model    stopped  {settings.local_model}")
+    lines.append(f"Home     {settings.home}")
+    print(printable("\n".join(lines)))
+    return 0
+
+
+def down(settings: Settings) -> int:
+    stopped = []
+    for service in started_services(settings.home):
+        running = service.running()
+        if running and service.stop():
+            stopped.append(running.label)
+    print(f"Stopped {' and '.join(stopped)}." if stopped else "Nothing of ours is running.")
+    return 0

@@ -1,0 +1,138 @@
+"""Checks each thing that a lesson needs, and says how to fix it. It downloads nothing."""
+
+from collections.abc import Callable
+from functools import partial
+from importlib.metadata import version
+import os
+from pathlib import Path
+import platform
+import re
+import shutil
+from urllib.parse import urlsplit
+
+from agent_lessons.console import out
+from agent_lessons.course import catalog
+from agent_lessons.errors import LessonError
+from agent_lessons.lesson import database, endpoint
+from agent_lessons.lesson.failures import explain
+from agent_lessons.services import phoenix
+from agent_lessons.services.background import port_is_taken
+from agent_lessons.services.model_files import chosen_model, is_intact
+from agent_lessons.services.phoenix_api import PhoenixApi
+from agent_lessons.settings import Api, Settings, export, load_settings
+from agent_lessons.text import printable, redacted
+from rich.text import Text
+
+_ROOM_FOR_DATA = 200e6
+_ROOM_FOR_THE_MODEL = 8.2e9  # the safetensors and the converted file, side by side
+
+
+def doctor() -> int:
+    packages = ", ".join(f"{name} {version(name)}" for name in ("agent-lessons", "agno", "openai"))
+    _line("", "Versions", f"{packages}, Python {platform.python_version()}, {platform.platform()}")
+    try:
+        settings = load_settings(catalog.course_folder())
+    except LessonError as error:
+        _line("FIX", "Settings", str(error))
+        return error.exit_status
+    export(settings)
+    # Names and places only: any value might be private.
+    sources = [f"{name} is set in {source}" for name, source in settings.sources.items()]
+    for line in [*sources, *settings.notes] or ["none is set, so the defaults apply"]:
+        _line("ok", "Settings", line)
+
+    checks: list[tuple[str, Callable[[Settings], str]]] = [("Model", partial(_model, "openai"))]
+    checks += [("Model", partial(_model, "anthropic"))] if "anthropic" in settings.endpoints else []
+    checks += [("Phoenix", _phoenix), ("Database", _database), ("Disk", _disk)]
+    healthy = True
+    for name, check in checks:
+        try:
+            _line("ok", name, check(settings))
+        except (LessonError, OSError) as error:
+            _line("FIX", name, str(error))
+            healthy = False
+    return int(not healthy)
+
+
+def _line(verdict: str, name: str, words: str) -> None:
+    words = re.sub(re.escape(str(Path.home())) + r"(?![^\s/\\])", "~", redacted(words))
+    mark = (f"{verdict:4}", "green" if verdict == "ok" else "bold red")
+    out.print(Text.assemble(mark, (f"{name:10}", "bold"), printable(words)), soft_wrap=True)
+
+
+def _model(api: Api, settings: Settings) -> str:
+    if api not in settings.endpoints:
+        model = chosen_model(settings)
+        if not model.path.exists():
+            return f"{model.name} is not downloaded yet. The first lesson will fetch it."
+        if model.hub_gguf and not is_intact(model):
+            raise LessonError(f"{model.path} is damaged. Run `lessons down`, then `lessons up`.")
+    found = endpoint.connect(settings, api)
+    try:
+        _one_tiny_request(api)
+    except Exception as error:
+        raise LessonError(explain(error, api)) from None
+    return f"{endpoint.describe(settings, api, found)}, answered"
+
+
+def _one_tiny_request(api: Api) -> None:
+    model, limits, line = endpoint.model_id(api), endpoint.client_limits(), "Reply with only: OK"
+    if api == "anthropic":
+        from anthropic import Anthropic
+
+        _ = (
+            Anthropic(**limits)
+            .messages.create(
+                model=model, max_tokens=8, messages=[{"role": "user", "content": line}]
+            )
+            .content
+        )
+    else:
+        from openai import OpenAI
+
+        _ = (
+            OpenAI(**limits)
+            .chat.completions.create(model=model, messages=[{"role": "user", "content": line}])
+            .choices[0]
+        )
+
+
+def _phoenix(settings: Settings) -> str:
+    api = PhoenixApi(settings)
+    if api.answers():
+        next(api.each("/v1/projects", limit="1"), None)  # needs the key, if Phoenix has logins
+        return f"answers at {api.url}"
+    if not settings.starts_phoenix:
+        raise LessonError(phoenix.why_absent(settings))
+    if phoenix.is_ours_and_alive(settings):
+        return f"is starting. Its log is {phoenix.service_for(settings).log}"
+    if port_is_taken(port := urlsplit(api.url).port or 0):
+        raise phoenix.port_held(port)
+    return "is stopped. The next lesson will start it."
+
+
+def _database(settings: Settings) -> str:
+    file = database.sqlite_file(settings)
+    if file and not file.exists():
+        return f"{file} will be created by the first lesson that stores"
+    database.open_database(settings)
+    return f"{database.place(settings)} can be read and written"
+
+
+def _disk(settings: Settings) -> str:
+    needs = [("LESSONS_HOME", settings.home, _ROOM_FOR_DATA)]
+    if "openai" not in settings.endpoints and not chosen_model(settings).path.exists():
+        needs.append(("LESSONS_CACHE", settings.cache, _ROOM_FOR_THE_MODEL))
+    reports = []
+    for setting, folder, needed in needs:
+        existing = next(place for place in (folder, *folder.parents) if place.exists())
+        if not existing.is_dir() or not os.access(existing, os.W_OK):
+            raise LessonError(f"{existing} is not a folder you can write to. Set {setting} to one.")
+        free = shutil.disk_usage(existing).free
+        reports.append(f"{free / 1e9:.1f} GB is free for {folder}")
+        if free < needed:
+            raise LessonError(
+                f"Only {reports[-1]}, and up to {needed / 1e9:.1f} GB is needed. "
+                f"Free some space, or set {setting} to a folder on another disk."
+            )
+    return "; ".join(reports)

@@ -1,0 +1,27 @@
+"""A lesson's command line."""
+
+import argparse
+from collections.abc import Mapping
+from pathlib import Path
+
+from agent_lessons.lesson.docstring import read_docstring
+
+
+def parse_arguments(path: Path, stores: bool, flags: Mapping[str, str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog=f"uv run {path.name}",
+        description=read_docstring(path),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.set_defaults(user=None, flags=[])
+    for flag, meaning in flags.items():
+        parser.add_argument(flag, dest="flags", action="append_const", const=flag, help=meaning)
+    if stores:
+        parser.add_argument("--user", metavar="NAME", help="whose data; a label, not a login")
+        which = parser.add_mutually_exclusive_group()
+        which.add_argument("--session", metavar="NAME", help="open or create this session")
+        which.add_argument(
+            "--continue", dest="latest", action="store_true", help="open your latest session"
+        )
+    return parser.parse_args()

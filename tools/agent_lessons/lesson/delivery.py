@@ -1,0 +1,98 @@
+"""Gets spans to Phoenix in the background, and holds them for as long as it is starting.
+
+OpenTelemetry's batch exporter gives up after a few seconds, and does not say why.
+"""
+
+from collections import deque
+import threading
+import time
+
+from agent_lessons import console
+from agent_lessons.errors import LessonError
+from agent_lessons.services import phoenix
+from agent_lessons.services.phoenix_api import PhoenixApi, PhoenixUnreachableError
+from agent_lessons.settings import Settings
+from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
+from opentelemetry.sdk.trace import ReadableSpan
+
+MAX_HELD_BYTES = 50_000_000
+_SPANS_PER_REQUEST = 20
+_RETRY_SECONDS = 0.5
+_EXIT_SECONDS = 1.0  # for a Phoenix that is down
+_BUSY_EXIT_SECONDS = 60  # for one that has answered, and is only slow
+
+
+class Delivery:
+    def __init__(self, settings: Settings) -> None:
+        self.api = PhoenixApi(settings)
+        self._settings = settings
+        self._fresh: deque[ReadableSpan] = deque()
+        self._held: deque[bytes] = deque()
+        self._changed = threading.Condition()
+        self._busy = False
+        self._answering = False
+        self._problem = ""
+        self._told: set[str] = set()
+        threading.Thread(target=self._work, daemon=True).start()
+
+    def add(self, span: ReadableSpan) -> None:
+        with self._changed:
+            self._fresh.append(span)
+            self._busy = True
+            self._changed.notify_all()
+
+    def tell_of_problem(self) -> None:
+        """Each problem gets one note, at a moment when it interrupts nothing."""
+        if self._problem and self._problem not in self._told:
+            self._told.add(self._problem)
+            console.warn(f"Traces are not arriving. {self._problem}")
+
+    def finish(self) -> None:
+        if not self._delivered_within(_EXIT_SECONDS) and self._worth_waiting():
+            ours = phoenix.is_ours_and_alive(self._settings)
+            deadline = time.monotonic() + (phoenix.START_SECONDS if ours else _BUSY_EXIT_SECONDS)
+            with console.working("Waiting for Phoenix, to hand it your traces (Ctrl-C skips)"):
+                while self._busy and self._worth_waiting() and time.monotonic() < deadline:
+                    self._delivered_within(_RETRY_SECONDS)
+        if self._busy:
+            self._problem = phoenix.why_absent(self._settings)
+        self.tell_of_problem()
+
+    def _worth_waiting(self) -> bool:
+        return self._answering or phoenix.is_ours_and_alive(self._settings)
+
+    def _delivered_within(self, seconds: float) -> bool:
+        with self._changed:
+            return self._changed.wait_for(lambda: not self._busy, seconds)
+
+    def _work(self) -> None:
+        self._answering = self.api.answers()
+        while True:
+            with self._changed:
+                self._busy = bool(self._fresh or self._held)
+                self._changed.notify_all()
+                self._changed.wait_for(lambda: self._busy)
+            self._encode()
+            try:
+                while self._held:
+                    self.api.send_spans(self._held[0])
+                    self._held.popleft()
+                    self._answering = True
+            except PhoenixUnreachableError as error:
+                self._answering = error.only_busy
+                if not self._worth_waiting():
+                    self._problem = phoenix.why_absent(self._settings)
+                time.sleep(_RETRY_SECONDS)
+            except LessonError as error:
+                self._problem = str(error)
+                self._held.popleft()
+
+    def _encode(self) -> None:
+        while self._fresh:
+            batch = [
+                self._fresh.popleft() for _ in range(min(len(self._fresh), _SPANS_PER_REQUEST))
+            ]
+            self._held.append(encode_spans(batch).SerializeToString())
+        while len(self._held) > 1 and sum(map(len, self._held)) > MAX_HELD_BYTES:
+            self._held.popleft()
+            self._problem = "Too many are waiting for Phoenix, so the oldest were dropped."

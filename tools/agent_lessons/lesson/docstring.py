@@ -1,0 +1,20 @@
+"""A lesson's docstring, which is the only copy of its idea and of its `Try` turns."""
+
+import ast
+from pathlib import Path
+import re
+
+from agent_lessons.errors import UsageError
+
+
+def read_docstring(path: Path) -> str:
+    try:
+        return ast.get_docstring(ast.parse(path.read_bytes())) or ""
+    except SyntaxError as error:
+        raise UsageError(f"{path}, line {error.lineno}: {error.msg}. Correct it.") from None
+
+
+def try_turns(docstring: str) -> list[str]:
+    """The lines under `Try` that start with "> "."""
+    section = re.search(r"^Try\b.*\n((?:[ \t].*\n?|\n)*)", docstring, re.MULTILINE)
+    return re.findall(r"^\s+> (.*\S)", section[1], re.MULTILINE) if section else []

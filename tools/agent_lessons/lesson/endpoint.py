@@ -1,0 +1,51 @@
+"""Points the SDKs at the right model, through the variables that they read in any project."""
+
+import os
+from typing import Any
+from urllib.parse import urlsplit
+
+from agent_lessons.addresses import is_loopback
+from agent_lessons.settings import DEFAULT_MODEL_IDS, Api, Endpoint, Settings
+
+DEFAULT_TIMEOUT = 120
+SAME_MACHINE_TIMEOUT = 900  # a small CPU needs minutes to read a long conversation
+
+
+def connect(settings: Settings, api: Api) -> Endpoint:
+    """Use the endpoint in the settings, or else start the local model."""
+    endpoint = settings.endpoints.get(api) or _local(settings, api)
+    prefix = api.upper()
+    os.environ[f"{prefix}_BASE_URL"] = endpoint.url
+    os.environ[f"{prefix}_API_BASE"] = endpoint.url  # litellm looks here first
+    os.environ[f"{prefix}_API_KEY"] = endpoint.key
+    os.environ[f"{prefix}_MODEL_ID"] = endpoint.model_id
+    nearby = is_loopback(endpoint.url)
+    timeout = settings.timeout or (SAME_MACHINE_TIMEOUT if nearby else DEFAULT_TIMEOUT)
+    os.environ["LESSONS_TIMEOUT"] = str(timeout)
+    return endpoint
+
+
+def describe(settings: Settings, api: Api, endpoint: Endpoint) -> str:
+    if api in settings.endpoints:
+        return f"{endpoint.model_id} at {urlsplit(endpoint.url).netloc}"
+    ignored = f"{api.upper()}_MODEL_ID"
+    unused = f" ({ignored} needs a key or a URL beside it)" if ignored in settings.sources else ""
+    return f"{endpoint.model_id}, running on this machine{unused}"
+
+
+def model_id(api: Api = "openai") -> str:
+    """OPENAI_MODEL_ID or ANTHROPIC_MODEL_ID. With no key or URL set, the local model's name."""
+    return os.environ.get(f"{api.upper()}_MODEL_ID") or DEFAULT_MODEL_IDS[api]
+
+
+def client_limits() -> dict[str, Any]:
+    """Left alone, the SDKs wait ten minutes and then try twice more, all without a word."""
+    return {"timeout": int(os.environ.get("LESSONS_TIMEOUT") or DEFAULT_TIMEOUT), "max_retries": 0}
+
+
+def _local(settings: Settings, api: Api) -> Endpoint:
+    from agent_lessons.services.local_model import ensure_running
+
+    local = ensure_running(settings)
+    url = local.url if api == "openai" else local.url.removesuffix("/v1")
+    return Endpoint(url, local.key, local.model_id)

@@ -1,0 +1,115 @@
+"""Converts a SmolLM model from safetensors to llama.cpp's GGUF, one tensor at a time."""
+
+from collections.abc import Callable, Iterator
+import json
+from pathlib import Path
+from typing import Any
+
+import gguf
+from gguf import GGMLQuantizationType as Quantisation
+import numpy as np
+from numpy.typing import NDArray
+
+# The model type in config.json -> llama.cpp's names for its layout and its pre-tokenizer.
+_FAMILIES = {
+    "smollm3": (gguf.MODEL_ARCH.SMOLLM3, "smaug-bpe"),
+    "llama": (gguf.MODEL_ARCH.LLAMA, "smollm"),
+}
+_ROWS_AT_ONCE = 1024  # keeps the float32 copy of a large tensor small
+
+
+def convert(
+    folder: Path, target: Path, quantisation: str, advance: Callable[[int], object]
+) -> None:
+    """Write `target` from the files in `folder`. `advance` is told the source bytes done."""
+    config = json.loads((folder / "config.json").read_bytes())
+    architecture, pre_tokenizer = _FAMILIES[config["model_type"]]
+    names = gguf.get_tensor_name_map(architecture, config["num_hidden_layers"])
+    writer = gguf.GGUFWriter(target, gguf.MODEL_ARCH_NAMES[architecture])
+    _add_shape(writer, config)
+    _add_tokenizer(writer, folder, config, pre_tokenizer)
+
+    plan = []
+    for source_name, weights in _tensors(folder):
+        name = names.get_name(source_name, try_suffixes=(".weight",))
+        assert name, f"llama.cpp has no place for {source_name}"
+        kind = Quantisation.Q8_0 if name == "token_embd.weight" else Quantisation[quantisation]
+        kind = Quantisation.F32 if weights.ndim == 1 else kind
+        shape = gguf.quant_shape_to_byte_shape(weights.shape, kind)
+        writer.add_tensor_info(name, shape, np.dtype(np.uint8), int(np.prod(shape)), kind)
+        plan.append((name, kind))
+    try:
+        writer.write_header_to_file()
+        writer.write_kv_data_to_file()
+        writer.write_ti_data_to_file()
+        for (name, kind), (_, weights) in zip(plan, _tensors(folder), strict=True):
+            if name.endswith("attn_q.weight"):
+                weights = _interleave(weights, config["num_attention_heads"])
+            elif name.endswith("attn_k.weight"):
+                weights = _interleave(weights, config["num_key_value_heads"])
+            writer.write_tensor_data(_quantise(weights, kind))
+            advance(weights.nbytes)
+    finally:
+        writer.close()
+
+
+def _tensors(folder: Path) -> Iterator[tuple[str, NDArray[np.uint16]]]:
+    """Each tensor as raw bfloat16, a type that numpy and so the safetensors reader lack."""
+    for path in sorted(folder.glob("*.safetensors")):
+        with path.open("rb") as file:
+            length = int.from_bytes(file.read(8), "little")
+            header = json.loads(file.read(length))
+        header.pop("__metadata__", None)
+        for name, entry in header.items():
+            assert entry["dtype"] == "BF16", f"{name} is not bfloat16"
+            start = 8 + length + entry["data_offsets"][0]
+            yield name, np.memmap(path, np.uint16, "r", start, tuple(entry["shape"]))
+
+
+def _interleave(weights: NDArray[np.uint16], heads: int) -> NDArray[np.uint16]:
+    """Rotary pairs are a head's two halves in transformers, and neighbours in llama.cpp."""
+    return weights.reshape(heads, 2, -1, weights.shape[1]).swapaxes(1, 2).reshape(weights.shape)
+
+
+def _quantise(weights: NDArray[np.uint16], kind: Quantisation) -> NDArray[Any]:
+    step = len(weights) if weights.ndim == 1 else _ROWS_AT_ONCE
+    blocks = (np.asarray(weights[row : row + step]) for row in range(0, len(weights), step))
+    # A bfloat16 is the upper half of a float32.
+    floats = ((block.astype(np.uint32) << 16).view(np.float32) for block in blocks)
+    return np.concatenate([gguf.quantize(block, kind) for block in floats])
+
+
+def _add_shape(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
+    writer.add_block_count(config["num_hidden_layers"])
+    writer.add_context_length(config["max_position_embeddings"])
+    writer.add_embedding_length(config["hidden_size"])
+    writer.add_feed_forward_length(config["intermediate_size"])
+    writer.add_head_count(config["num_attention_heads"])
+    writer.add_head_count_kv(config["num_key_value_heads"])
+    writer.add_rope_freq_base(config["rope_theta"])
+    writer.add_rope_dimension_count(config["hidden_size"] // config["num_attention_heads"])
+    writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
+    writer.add_vocab_size(config["vocab_size"])
+
+
+def _add_tokenizer(
+    writer: gguf.GGUFWriter, folder: Path, config: dict[str, Any], pre_tokenizer: str
+) -> None:
+    tokenizer = json.loads((folder / "tokenizer.json").read_bytes())
+    tokens = [f"[PAD{index}]" for index in range(config["vocab_size"])]
+    kinds = [gguf.TokenType.UNUSED] * len(tokens)
+    for token, index in tokenizer["model"]["vocab"].items():
+        tokens[index], kinds[index] = token, gguf.TokenType.NORMAL
+    for added in tokenizer["added_tokens"]:
+        # A control token is left out of the reply, and <tool_call> has to be seen there.
+        kind = gguf.TokenType.CONTROL if added["special"] else gguf.TokenType.USER_DEFINED
+        tokens[added["id"]], kinds[added["id"]] = added["content"], kind
+    merges = tokenizer["model"]["merges"]
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre(pre_tokenizer)
+    writer.add_token_list(tokens)
+    writer.add_token_types(kinds)
+    writer.add_token_merges([pair if isinstance(pair, str) else " ".join(pair) for pair in merges])
+    writer.add_bos_token_id(config["bos_token_id"])
+    writer.add_eos_token_id(config["eos_token_id"])
+    writer.add_add_bos_token(False)

@@ -1,0 +1,101 @@
+"""Downloads from the Hugging Face hub that carry on after an interruption.
+
+huggingface_hub finds the files and signs the requests. Its own download starts from nothing in
+every new process, which is too much to lose at several gigabytes.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+import hashlib
+from pathlib import Path
+import re
+
+from agent_lessons.errors import LessonError
+import httpx2
+from huggingface_hub import get_hf_file_metadata, get_session, hf_hub_url
+from huggingface_hub.errors import HfHubHTTPError, OfflineModeIsEnabled
+from huggingface_hub.utils import build_hf_headers
+
+_TIMEOUT = 60
+
+
+class NotOnHubError(LessonError):
+    """The hub answered, and will not serve this file."""
+
+
+@dataclass(frozen=True)
+class HubFile:
+    repo: str
+    name: str
+    size: int
+    etag: str
+
+    def partial(self, folder: Path) -> Path:
+        # The etag is in the name, so a file that changed on the hub is never spliced.
+        version = hashlib.sha256(self.etag.encode()).hexdigest()[:12]
+        return folder / f"{Path(self.name).name}.{version}.part"
+
+    def bytes_missing(self, folder: Path) -> int:
+        places = (folder / Path(self.name).name, self.partial(folder))
+        return self.size - next((path.stat().st_size for path in places if path.exists()), 0)
+
+
+def look_up(repo: str, name: str) -> HubFile:
+    with _named_errors(repo, name):
+        found = get_hf_file_metadata(hf_hub_url(repo, name), timeout=_TIMEOUT)
+    if found.size is None:
+        raise LessonError(f"The hub gave no size for {repo}/{name}. Check HF_ENDPOINT.")
+    return HubFile(repo, name, found.size, found.etag or "")
+
+
+def download(file: HubFile, folder: Path, advance: Callable[[int], object]) -> Path:
+    """Fetch what is still missing. The file gets its real name only when it is whole."""
+    target, partial = folder / Path(file.name).name, file.partial(folder)
+    if target.exists():
+        return target
+    partial.touch()
+    if (have := partial.stat().st_size) < file.size:
+        headers = build_hf_headers() | {"Accept-Encoding": "identity"}
+        if have:
+            headers["Range"] = f"bytes={have}-"
+        url = hf_hub_url(file.repo, file.name)
+        with (
+            _named_errors(file.repo, file.name),
+            get_session().stream("GET", url, headers=headers, timeout=_TIMEOUT) as response,
+        ):
+            response.raise_for_status()
+            resumed = response.status_code == httpx2.codes.PARTIAL_CONTENT
+            advance(0 if resumed else -have)
+            with partial.open("ab" if resumed else "wb") as part:
+                for chunk in response.iter_bytes():
+                    advance(part.write(chunk))
+    has_checksum = re.fullmatch("[0-9a-f]{64}", file.etag)  # only large files have one
+    if partial.stat().st_size != file.size or (has_checksum and sha256(partial) != file.etag):
+        partial.unlink()
+        raise LessonError(f"{file.name} arrived damaged, and was removed. Run the command again.")
+    return partial.replace(target)
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@contextmanager
+def _named_errors(repo: str, name: str) -> Iterator[None]:
+    try:
+        yield
+    except (HfHubHTTPError, httpx2.HTTPStatusError) as error:
+        status = error.response.status_code
+        if status in (401, 403, 404):
+            raise NotOnHubError(
+                f"The hub will not serve {repo}/{name} ({status}). Check LESSONS_LOCAL_MODEL."
+            ) from None
+        raise LessonError(f"The hub failed ({status}). Try again in a while.") from None
+    except (httpx2.RequestError, OfflineModeIsEnabled) as error:
+        raise LessonError(
+            f"Cannot download the model from the Hugging Face hub ({error or 'no answer'}). "
+            "Check your network and run the command again: the download carries on where it "
+            "stopped. To work offline, set LESSONS_LOCAL_MODEL to a GGUF file."
+        ) from None

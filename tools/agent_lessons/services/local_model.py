@@ -1,0 +1,94 @@
+"""Starts the local model's server, or finds the one that is already warm."""
+
+import secrets
+import time
+
+from agent_lessons import console
+from agent_lessons.errors import LessonError
+from agent_lessons.services.background import Running, Service, free_port, port_is_taken
+from agent_lessons.services.model_files import SUPPORTED, LocalModel, chosen_model, ensure_file
+from agent_lessons.settings import Endpoint, Settings
+from agent_lessons.text import keep_secret
+import httpx2
+import psutil
+
+_LOAD_SECONDS = 300
+_WORKING_MEMORY = 1.5  # the weights and the context, as a multiple of the file's size
+
+
+def service_for(settings: Settings) -> Service:
+    return Service(settings.home, f"model-{chosen_model(settings).key}")
+
+
+def ensure_running(settings: Settings) -> Endpoint:
+    """Return the local model's endpoint, once it is ready to answer."""
+    model, service = chosen_model(settings), service_for(settings)
+    running = service.running()
+    if not running:
+        ensure_file(model)
+        with service.lock():
+            running = service.running() or _start(service, model)
+    keep_secret(running.key)
+    if not _is_ready(running):
+        with console.working(f"Loading {model.name}"):
+            _wait(service, running)
+    return Endpoint(f"http://127.0.0.1:{running.port}/v1", running.key, model.name)
+
+
+def check_memory(model: LocalModel) -> None:
+    needed, free = model.path.stat().st_size * _WORKING_MEMORY, psutil.virtual_memory().available
+    if free + psutil.swap_memory().free < needed:
+        raise LessonError(
+            f"{model.name} needs {needed / 1e9:.1f} GB of memory, and {free / 1e9:.1f} GB is free. "
+            "Close other programs, use a key (see .env.example), or set "
+            "LESSONS_LOCAL_MODEL=HuggingFaceTB/SmolLM2-360M-Instruct."
+        )
+
+
+def _start(service: Service, model: LocalModel) -> Running:
+    check_memory(model)
+    # The same port and key as last time, so that a lesson that is still open carries on.
+    last = service.last_started()
+    port = last.port if last and not port_is_taken(last.port) else free_port()
+    key = last.key if last and last.key else secrets.token_hex(16)
+    arguments = [str(model.path), model.name, str(port)]
+    if recipe := SUPPORTED.get(model.source_repo):
+        arguments += ["--template", "thinking" if recipe.thinks else "plain"]
+    return service.start(
+        "agent_lessons.services.model_server",
+        arguments,
+        {"LESSONS_MODEL_KEY": key},
+        port=port,
+        label=model.name,
+        key=key,
+    )
+
+
+def _is_ready(running: Running) -> bool:
+    url = f"http://127.0.0.1:{running.port}/health"
+    try:
+        return httpx2.get(url, timeout=5, trust_env=False, verify=False).is_success
+    except httpx2.HTTPError:
+        return False
+
+
+def _wait(service: Service, running: Running) -> None:
+    deadline = time.monotonic() + _LOAD_SECONDS
+    while not _is_ready(running):
+        time.sleep(0.2)
+        if not running.process() or time.monotonic() > deadline:
+            service.stop()
+            raise LessonError(f"The local model did not start. {_diagnose(service)}")
+
+
+def _diagnose(service: Service) -> str:
+    log = service.log.read_text(encoding="utf-8", errors="replace")
+    if "libgomp" in log:
+        advice = "It needs libgomp: run `sudo apt install libgomp1` or `sudo dnf install libgomp`."
+    elif "failed to allocate" in log or "bad_alloc" in log:
+        advice = "It ran out of memory. Close other programs, or use a key (see .env.example)."
+    elif "failed to load model" in log:
+        advice = "The file is not a whole GGUF model. Check LESSONS_LOCAL_MODEL."
+    else:
+        advice = "Run the lesson again, or use a key (see .env.example)."
+    return f"{advice} {service.last_words()}"

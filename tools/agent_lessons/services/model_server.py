@@ -1,0 +1,74 @@
+"""The local model's process: llama.cpp's server on loopback, until it has long been idle."""
+
+import argparse
+import json
+import os
+from pathlib import Path
+import time
+import urllib.request
+
+import psutil
+
+CONTEXT_TOKENS = 8192
+MAX_REPLY_TOKENS = 1024  # a small model that starts repeating itself must stop some time
+IDLE_SECONDS = 30 * 60
+TEMPLATE = Path(__file__).with_name("chat_template.jinja")
+
+
+def thread_count() -> int:
+    process = psutil.Process()
+    allowed = len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else 1024
+    return min(psutil.cpu_count(logical=False) or 1, allowed)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser()
+    for name in ("mark", "path", "name", "port"):
+        parser.add_argument(name)
+    parser.add_argument("--template", choices=["thinking", "plain"])
+    parser.add_argument("--idle-seconds", type=float, default=IDLE_SECONDS)
+    options = parser.parse_args()
+    key = os.environ["LESSONS_MODEL_KEY"]
+
+    # Threads that spin while they wait make the model several times slower on a busy CPU.
+    # OpenMP reads this when it is loaded.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    import xllamacpp
+
+    params = xllamacpp.CommonParams()
+    params.model.path = options.path
+    params.model_alias = {options.name}
+    params.hostnames, params.port = ["127.0.0.1"], int(options.port)
+    # Any web page may call loopback. It does not have the key, and CORS lets it read nothing.
+    params.api_keys = [key]
+    params.cors_origins, params.cors_origins_explicit = f"http://127.0.0.1:{options.port}", True
+    params.ui = False
+    params.n_ctx, params.n_predict = CONTEXT_TOKENS, MAX_REPLY_TOKENS
+    params.cache_ram_mib = 768  # keeps other prompts read, for when two agents take turns
+    params.cpuparams.n_threads = params.cpuparams_batch.n_threads = thread_count()
+    params.sampling.temp = 0.2
+    if options.template:
+        thinks = "true" if options.template == "thinking" else "false"
+        params.chat_template = f"{{%- set thinks = {thinks} -%}}{TEMPLATE.read_text('utf-8')}"
+    server = xllamacpp.Server(params)
+
+    _wait_until_idle(server.listening_address, key, options.idle_seconds)
+    print("Idle for a long time, so leaving. The next lesson starts the model again.", flush=True)
+    os._exit(0)  # the server's threads have no way to be stopped
+
+
+def _wait_until_idle(url: str, key: str, idle_seconds: float) -> None:
+    request = urllib.request.Request(f"{url}/slots", headers={"Authorization": f"Bearer {key}"})
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    last_tasks, busy_at = None, time.monotonic()
+    while time.monotonic() - busy_at < idle_seconds:
+        time.sleep(idle_seconds / 20)
+        with direct.open(request) as response:
+            slots = json.load(response)
+        tasks = [slot.get("id_task") for slot in slots]
+        if tasks != last_tasks or any(slot["is_processing"] for slot in slots):
+            last_tasks, busy_at = tasks, time.monotonic()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,85 @@
+"""Starts Phoenix in the background, unless one already answers."""
+
+import time
+from urllib.parse import urlsplit
+
+from agent_lessons import console
+from agent_lessons.errors import LessonError, UsageError
+from agent_lessons.services.background import Service, free_port, port_is_taken
+from agent_lessons.services.phoenix_api import PhoenixApi
+from agent_lessons.settings import Settings, make_folder
+
+START_SECONDS = 300
+
+
+def service_for(settings: Settings) -> Service:
+    return Service(settings.home, "phoenix")
+
+
+def ensure_started(settings: Settings) -> bool:
+    """Start Phoenix if that is needed, without waiting for it. Returns whether it was."""
+    if not settings.starts_phoenix:
+        return False
+    service, port = service_for(settings), urlsplit(settings.phoenix_url).port or 6006
+    with service.lock():
+        running = service.running()
+        if running and running.port == port:
+            return False
+        if port_is_taken(port):
+            if PhoenixApi(settings).answers():
+                return False
+            raise port_held(port)
+        if running:
+            raise UsageError(
+                f"The course's Phoenix is running on port {running.port}, not {port}. "
+                "Run `lessons down`, and it will start on the new port."
+            )
+        environment = {
+            "PHOENIX_HOST": "127.0.0.1",
+            "PHOENIX_PORT": str(port),
+            "PHOENIX_GRPC_PORT": str(free_port()),
+            "PHOENIX_WORKING_DIR": str(make_folder(settings.home / "phoenix")),
+            "PHOENIX_TELEMETRY_ENABLED": "false",
+            "PHOENIX_ALLOW_EXTERNAL_RESOURCES": "false",
+            "PHOENIX_DISABLE_AGENT_ASSISTANT": "true",
+            "PHOENIX_ENABLE_MCP_SERVER": "false",
+        }
+        module = "agent_lessons.services.phoenix_server"
+        service.start(module, [], environment, port=port, label="Phoenix")
+        return True
+
+
+def port_held(port: int) -> UsageError:
+    return UsageError(
+        f"Port {port} is held by something that is not Phoenix. "
+        f"Set PHOENIX_PORT in .env to a free port, such as {port + 1}."
+    )
+
+
+def is_ours_and_alive(settings: Settings) -> bool:
+    return settings.starts_phoenix and service_for(settings).running() is not None
+
+
+def ensure_ready(settings: Settings) -> None:
+    """Start Phoenix if that is needed, and wait until it answers."""
+    ensure_started(settings)
+    api = PhoenixApi(settings)
+    if api.answers():
+        return
+    if is_ours_and_alive(settings):
+        deadline = time.monotonic() + START_SECONDS
+        with console.working("Waiting for Phoenix to start"):
+            while is_ours_and_alive(settings) and time.monotonic() < deadline:
+                if api.answers():
+                    return
+                time.sleep(0.3)
+    raise LessonError(why_absent(settings))
+
+
+def why_absent(settings: Settings) -> str:
+    if settings.starts_phoenix:
+        return f"Phoenix did not start. {service_for(settings).last_words()} Try `lessons up`."
+    return (
+        f"Phoenix does not answer at {settings.phoenix_url}. Start it, or check "
+        "PHOENIX_COLLECTOR_ENDPOINT: left blank, the course runs its own."
+    )

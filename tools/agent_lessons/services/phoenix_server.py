@@ -1,0 +1,33 @@
+"""Phoenix's process: the usual server, kept on loopback and out of the model's way."""
+
+import sys
+from typing import Any
+
+import psutil
+
+
+def main() -> None:
+    # Starting takes many seconds of CPU, just when the learner awaits a first reply.
+    psutil.Process().nice(getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", 19))
+
+    import grpc.aio
+
+    make_server = grpc.aio.server
+
+    def make_loopback_server(*args: Any, **kwargs: Any) -> Any:
+        """Phoenix opens its gRPC port on every interface, whatever PHOENIX_HOST says."""
+        server = make_server(*args, **kwargs)
+        add_port = server.add_insecure_port
+        server.add_insecure_port = lambda address: add_port(address.replace("[::]", "127.0.0.1"))
+        return server
+
+    grpc.aio.server = make_loopback_server
+
+    from phoenix.server.main import main as serve
+
+    sys.argv = ["phoenix", "serve"]
+    serve()
+
+
+if __name__ == "__main__":
+    main()

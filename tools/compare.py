@@ -1,0 +1,8 @@
+"""The same turns through two lessons, side by side. The same as `lessons compare`."""
+
+import sys
+
+from agent_lessons.course.cli import main
+
+if __name__ == "__main__":
+    main(["compare", *sys.argv[1:]])
