@@ -28,11 +28,9 @@ from agno.team import Team, TeamMode
 from openinference.instrumentation.agno import AgnoInstrumentor
 
 # Agno would write the leader a long prompt. A small model does better with a short one.
-LEADER = """You lead a team. Delegate each question to the right member.
-<team_members>
-food: dishes, drinks and where to eat
-transport: trains, buses, flights and getting around
-</team_members>"""
+LEADER = """You never answer questions yourself. Always call delegate_task_to_member, with the
+user's question as the task. The member_id is "food" for dishes, drinks and restaurants, or
+"transport" for trains, buses, flights and getting around."""
 
 with start(__file__, flags={"--coordinate": "let the leader write the reply"}) as lesson:
     AgnoInstrumentor().instrument()

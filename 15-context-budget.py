@@ -32,9 +32,9 @@ from agno.session.summary import SessionSummary
 from openinference.instrumentation.agno import AgnoInstrumentor
 
 WINDOW = 2
-HOW_TO_SUMMARISE = """You keep notes on a chat. Rewrite the notes to include the new turn.
-Keep every fact that the user gave, with its names and numbers. Drop general advice.
-Reply with the notes alone, in under 50 words."""
+HOW_TO_SUMMARISE = """You keep short notes about the user. Add what the new turn tells you about
+them, with its names and numbers. Leave out their questions and all that the assistant said.
+If there is nothing to add, repeat the notes. Reply with the notes alone, in under 30 words."""
 
 with start(__file__, stores=True) as lesson:
     AgnoInstrumentor().instrument()

@@ -11,20 +11,18 @@ from rich.text import Text
 
 Names = tuple[str, str]
 
+_MARK_STYLES = {"new": "", "replayed": "magenta", "dropped": "dim"}
 _SIDE_STYLES = ("cyan", "yellow")
+_SIGNS = {"new": "+", "replayed": "↻", "dropped": "-", "bar": "█", "more": "░"}
+_PLAIN_SIGNS = {"replayed": "=", "bar": "#", "more": ":"}
 _MOST_REPLAYED = 6
-_MOST_LINES = 6
+_MOST_PROMPT_LINES = 14
 
 
 def show_turn(names: Names, number: int, pair: tuple[Turn, Turn], new_session: bool) -> None:
     if number == 1:
-        new, replayed, dropped = (_sign(mark) for mark in ("new", "replayed", "dropped"))
-        key = [
-            f"{new} new   ",
-            (f"{replayed} replayed   ", "magenta"),
-            (f"{dropped} dropped", "dim"),
-        ]
-        out.print(Text.assemble(("What each model was sent:   ", "dim"), *key))  # type: ignore[arg-type]
+        key = [(f"   {_sign(mark)} {mark}", style) for mark, style in _MARK_STYLES.items()]
+        out.print(Text.assemble(("What each model was sent:", "dim"), *key))
     out.print()
     title = f"Turn {number}{', in a new session' if new_session else ''}: "
     said = one_line(printable(pair[0].said), out.width - len(title) - 6)
@@ -79,7 +77,7 @@ def _sent(turn: Turn, width: int) -> Iterator[RenderableType]:
     replayed = [message for message in rest if message.mark == "replayed"]
     hidden = replayed[2 : 2 - _MOST_REPLAYED] if len(replayed) > _MOST_REPLAYED + 1 else []
     for message in prompt:
-        yield _row(message, width, _MOST_LINES if message.mark == "new" else 1)
+        yield _row(message, width, _MOST_PROMPT_LINES if message.mark == "new" else 1)
     if first.tools:
         yield Text(f"  {count(len(first.tools), 'tool')} on offer", "dim")
     if first.dropped:
@@ -97,7 +95,7 @@ def _sent(turn: Turn, width: int) -> Iterator[RenderableType]:
 
 
 def _row(message: Message, width: int, most_lines: int) -> RenderableType:
-    style = "magenta" if message.mark == "replayed" else ""
+    style = _MARK_STYLES[message.mark]
     words = Text(one_line(printable(message.text), 10 * width))
     lines = list(words.wrap(out, width - 12))
     if len(lines) > most_lines:
@@ -133,11 +131,4 @@ def _bar(turn: Turn, most: int, width: int, style: str, unit: str = "") -> Text:
 
 
 def _sign(name: str) -> str:
-    fancy, plain = {
-        "new": "++",
-        "replayed": "↻=",
-        "dropped": "--",
-        "bar": "█#",
-        "more": "░:",
-    }[name]
-    return fancy if out.encoding.startswith("utf") else plain
+    return (_SIGNS if out.encoding.startswith("utf") else _SIGNS | _PLAIN_SIGNS)[name]

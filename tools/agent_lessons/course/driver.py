@@ -12,8 +12,10 @@ from typing import IO, Self
 from agent_lessons.errors import LessonError
 from agent_lessons.lesson.display import RECORD_PREFIX
 from agent_lessons.turns.record import Turn
+from pydantic import TypeAdapter
 
 NEW_SESSION = "/new"
+_TURN = TypeAdapter(Turn)
 
 
 class LessonStoppedError(LessonError):
@@ -87,5 +89,5 @@ class DrivenLesson:
                 event = json.loads(line[1:])
                 if "ready" in event:
                     return turn
-                turn = Turn.from_json(event["turn"])
+                turn = _TURN.validate_python(event["turn"])
         raise LessonStoppedError(self._path, self.process.wait())

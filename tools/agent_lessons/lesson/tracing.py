@@ -110,7 +110,7 @@ def _instrument_only_imported_models() -> None:
     def imported_models() -> list[type]:
         from agno.models.base import Model
 
-        found: list[type] = list(Model.__subclasses__())
+        found: list[Any] = list(Model.__subclasses__())
         for model in found:
             found += [subclass for subclass in model.__subclasses__() if subclass not in found]
         # Subclasses first, or a method that they inherit would be wrapped twice.

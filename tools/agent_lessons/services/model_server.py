@@ -37,6 +37,8 @@ def main() -> None:
 
     params = xllamacpp.CommonParams()
     params.model.path = options.path
+    # Weights are repacked for the CPU as they load, and a mapped file would be a second copy.
+    params.load_mode = xllamacpp.llama_load_mode.LLAMA_LOAD_MODE_NONE
     params.model_alias = {options.name}
     params.hostnames, params.port = ["127.0.0.1"], int(options.port)
     # Any web page may call loopback. It does not have the key, and CORS lets it read nothing.

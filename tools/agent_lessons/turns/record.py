@@ -1,7 +1,7 @@
 """The one record of a turn. The line under a reply, /sent, /why and compare all read it."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 Mark = Literal["new", "replayed", "dropped"]
 
@@ -16,10 +16,6 @@ class Message:
     @property
     def text(self) -> str:
         return "\n".join(filter(None, (self.content, *self.tool_calls)))
-
-    @classmethod
-    def from_json(cls, data: dict[str, Any]) -> "Message":
-        return cls(**data | {"tool_calls": tuple(data["tool_calls"])})
 
 
 @dataclass(frozen=True)
@@ -39,16 +35,6 @@ class Call:
     seconds: float = 0
     finish_reason: str = ""
     failed: bool = False
-
-    @classmethod
-    def from_json(cls, data: dict[str, Any]) -> "Call":
-        nested = {
-            "messages": tuple(map(Message.from_json, data["messages"])),
-            "dropped": tuple(map(Message.from_json, data["dropped"])),
-            "reply": Message.from_json(data["reply"]),
-            "tools": tuple(data["tools"]),
-        }
-        return cls(**data | nested)
 
 
 @dataclass(frozen=True)
@@ -76,11 +62,6 @@ class Turn:
     def main_calls(self) -> tuple[Call, ...]:
         """The calls of the agent that the learner talks to, without those of its helpers."""
         return tuple(call for call in self.calls if call.agent == self.calls[0].agent)
-
-    @classmethod
-    def from_json(cls, data: dict[str, Any]) -> "Turn":
-        nested = {"calls": tuple(map(Call.from_json, data["calls"])), "notes": tuple(data["notes"])}
-        return cls(**data | nested)
 
 
 def _total(counts: list[int | None]) -> int | None:

@@ -1,0 +1,79 @@
+"""tools/compare.py runs the real lesson files side by side."""
+
+import json
+
+from agent_lessons.course.scripted import Reply
+from harness import ROOT, facts, said, system_of
+import pytest
+
+
+def compare(course, *arguments, **settings):
+    return course.python(ROOT / "tools" / "compare.py", *arguments, **settings)
+
+
+def test_the_default_screen_fits_80_columns_and_stores_nothing(course, server):
+    result = compare(course, COLUMNS="80")
+    assert result.status == 0
+    assert max(map(len, result.out.splitlines())) <= 80
+    third = result.out.split("Turn 3: Make it funnier.")[1].split("Input tokens by turn")[0]
+    left, right = (
+        "\n".join(line[side] for line in third.splitlines())
+        for side in (slice(40), slice(40, None))
+    )
+    assert "- 4 earlier messages, not sent" in left
+    assert "haiku" not in left
+    assert "↻ user      Write a haiku" in right
+    assert ("Reply 5." in left) and ("Reply 6." in right)
+    assert left.count("█") < right.count("█")
+    assert result.out.count("/redirects/traces/") == 6
+    assert {span.project for span in server.spans} == {"09-basic-agent", "10-session-history"}
+    assert not (course.home / "lessons.db").exists()
+
+
+@pytest.mark.parametrize(
+    ("pair", "sent"), [("02 03", [1, 3]), ("03 10", [3, 4]), ("05 06", [10, 4])]
+)
+def test_it_works_across_sdks(course, pair, sent):
+    result = json.loads(compare(course, *pair.split(), "--say", "a", "--say", "b", "--json").out)
+    assert [name[:2] for name in result["lessons"]] == pair.split()
+    assert [len(side["calls"][0]["messages"]) for side in result["turns"][1]["results"]] == sent
+
+
+def test_a_fact_survives_a_new_session_in_11_and_not_in_10(course, server):
+    server.respond = lambda request: (
+        facts("Lives in Faro") if "response_format" in request else "OK."
+    )
+    result = compare(
+        course, "10", "11", "--say", "I live in Faro", "--say", "/new", "--say", "Where?"
+    )
+    ten, eleven = (r for r in server.requests if said(r) == ["Where?"] and r.get("stream"))
+    assert "Faro" not in system_of(ten)
+    assert "Faro" in system_of(eleven)
+    second = result.out.split("Turn 2, in a new session")[1]
+    assert "Lives in Faro" in " ".join(line[40:].strip() for line in second.splitlines())
+
+
+def test_one_climbs_and_one_levels_off(course, server):
+    server.respond = lambda _: "Fine, thank you."
+    result = compare(course, "10", "15", "--json", *["--say", "How are you?"] * 8)
+    turns = json.loads(result.out)["turns"]
+    climbs, levels = ([turn["results"][side]["tokens_in"] for turn in turns] for side in (0, 1))
+    assert climbs == sorted(set(climbs))
+    assert len(set(levels[3:])) == 1
+
+
+def test_a_failed_turn_is_shown_on_a_plain_console(course, server):
+    server.script += [Reply("no", status=401), "[/bold] \x1b[2J"]
+    result = compare(course, "--say", "hi", PYTHONIOENCODING="ascii")
+    assert "refused the key" in result.out
+    assert "[/bold] \\x1b[2J" in result.out
+    assert "# " in result.out
+    assert result.status == 1
+
+
+@pytest.mark.parametrize(
+    "arguments", [["09"], ["09", "99"], ["01", "02"], ["--say", " "], ["--say", "/sent"]]
+)
+def test_wrong_usage_is_one_message(course, arguments):
+    result = compare(course, *arguments)
+    assert (result.status, len(result.err.splitlines())) == (2, 1)

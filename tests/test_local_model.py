@@ -1,0 +1,125 @@
+"""The local model's server. The slow tests use a real one: SmolLM2-360M."""
+
+from collections import namedtuple
+from concurrent.futures import ThreadPoolExecutor
+import json
+import os
+import subprocess
+import sys
+
+from agent_lessons.errors import LessonError
+from agent_lessons.services import local_model
+from agent_lessons.services.background import Service, free_port, started_services
+from agent_lessons.services.model_files import LocalModel
+from agent_lessons.settings import load_settings
+from harness import until
+import httpx2
+import psutil
+import pytest
+
+SMALL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+
+
+@pytest.fixture
+def local(course):
+    course.env.update(
+        OPENAI_BASE_URL="", ANTHROPIC_BASE_URL="", OPENAI_MODEL_ID="", ANTHROPIC_MODEL_ID=""
+    )
+    (course.folder / "broken.gguf").write_bytes(b"GGUF and then nonsense")
+    course.env["LESSONS_LOCAL_MODEL"] = "broken.gguf"
+    return course
+
+
+@pytest.fixture
+def small(local):
+    """The real small model, kept in the user's own cache from one run to the next."""
+    local.env.update(LESSONS_LOCAL_MODEL=SMALL, LESSONS_CACHE=str(load_settings().cache))
+    local.env["HF_ENDPOINT"] = os.environ.get("HF_ENDPOINT", "https://huggingface.co")
+    return local
+
+
+def test_a_file_that_is_no_model_is_named_with_the_log(local):
+    result = local.run("09", "hi")
+    assert "not a whole GGUF model" in result.err
+    assert str(local.home / "logs") in result.err
+    assert result.status == 1
+
+
+def test_a_missing_libgomp_is_named(local):
+    failure = "raise ImportError('libgomp.so.1: cannot open shared object file')"
+    (local.folder / "xllamacpp.py").write_text(failure)
+    assert "apt install libgomp1" in local.run("09", "hi", PYTHONPATH=str(local.folder)).err
+
+
+def test_too_little_memory_is_named(tmp_path, monkeypatch):
+    (tmp_path / "m.gguf").write_bytes(b"x" * 1000)
+    memory = namedtuple("Memory", "available free")(1000, 0)
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: memory)
+    monkeypatch.setattr(psutil, "swap_memory", lambda: memory)
+    with pytest.raises(LessonError, match="of memory"):
+        local_model.check_memory(LocalModel("m", tmp_path / "m.gguf"))
+
+
+def test_down_leaves_alone_a_process_that_reused_our_id(course):
+    with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as stranger:
+        (course.home / "run").mkdir(parents=True)
+        stale = {"pid": stranger.pid, "mark": "agent-lessons-0", "port": 1, "label": "x", "key": ""}
+        (course.home / "run" / "phoenix.json").write_text(json.dumps(stale))
+        (course.home / "run" / "model-0.json").write_text("half a fi")
+        assert course.lessons("down").out == "Nothing of ours is running.\n"
+        assert stranger.poll() is None
+        stranger.communicate(b"\n")
+
+
+@pytest.mark.slow
+@pytest.mark.xdist_group("model")
+def test_the_real_model_answers_every_sdk_stays_private_and_recovers(small):
+    question = "What is the capital of France? Answer in one word."
+    with ThreadPoolExecutor(2) as pool:
+        results = list(pool.map(lambda lesson: small.run(lesson, question), ["09", "02"]))
+    results.append(small.run("04", question))
+    for result in results:
+        assert (result.status, "Paris" in result.out) == (0, True)
+        assert "Model: SmolLM2-360M-Instruct, running on this machine" in result.err
+        assert "tokens in" in result.err
+    assert "Loading" not in results[2].err  # it stayed warm
+    servers = [
+        p for p in psutil.process_iter(["cwd", "cmdline"]) if p.info["cwd"] == str(small.home)
+    ]
+    assert len(servers) == 1
+
+    [service] = started_services(small.home)
+    running = service.running()
+    listening = [c for c in running.process().net_connections() if c.status == psutil.CONN_LISTEN]
+    assert [connection.laddr.ip for connection in listening] == ["127.0.0.1"]
+    page, url = {"Origin": "https://another.example"}, f"http://127.0.0.1:{running.port}"
+    for response in (
+        httpx2.post(f"{url}/v1/chat/completions", headers=page, json={"messages": []}),
+        httpx2.get(f"{url}/slots", headers=page),
+    ):
+        assert response.status_code == 401
+        assert response.headers.get("Access-Control-Allow-Origin") not in ("*", page["Origin"])
+
+    with small.driven("10") as lesson:
+        first = lesson.say(question)
+        running.process().kill()
+        until(lambda: not service.running())
+        second = lesson.say("And of Italy? Answer in one word.")
+        too_long = lesson.say("word " * 9000)
+    assert (second.error, second.tokens_in > first.tokens_in) == ("", True)
+    assert "longer than the model's context" in too_long.error
+    assert "running on this machine, answered" in small.lessons("doctor").out
+    assert small.lessons("down").out == "Stopped SmolLM2-360M-Instruct.\n"
+
+
+@pytest.mark.slow
+@pytest.mark.xdist_group("model")
+def test_the_server_leaves_when_idle(small):
+    assert small.run("09").status == 0
+    path = load_settings().cache / "models" / "SmolLM2-360M-Instruct.gguf"
+    service, port = Service(small.home, "model-idle"), free_port()
+    arguments = [str(path), "idle", str(port), "--idle-seconds", "2"]
+    module = "agent_lessons.services.model_server"
+    service.start(module, arguments, {"LESSONS_MODEL_KEY": "k"}, port=port, label="idle")
+    until(lambda: not service.running())
+    assert "Idle for a long time" in service.log.read_text()

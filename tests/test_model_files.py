@@ -1,0 +1,150 @@
+"""Fetching the local model, against a stand-in hub."""
+
+from collections import namedtuple
+import hashlib
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+import json
+import random
+import shutil
+import threading
+
+from agent_lessons.errors import LessonError
+from agent_lessons.services import model_files
+from agent_lessons.settings import load_settings
+import gguf
+from huggingface_hub import constants
+import numpy as np
+import pytest
+
+READY = "/ggml-org/SmolLM3-3B-GGUF/resolve/main/SmolLM3-Q4_K_M.gguf"
+SOURCE = "/HuggingFaceTB/SmolLM3-3B/resolve/main/"
+WEIGHTS = random.Random(1).randbytes(300_000)
+
+
+class Hub(BaseHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+    def do_HEAD(self):
+        if (body := self.server.files.get(self.path)) is None:
+            self.send_response(403)
+            self.end_headers()
+            return b""
+        start = int(self.headers.get("Range", "bytes=0-")[6:-1]) if self.server.ranges else 0
+        self.send_response(206 if start else 200)
+        self.send_header("ETag", f'"{hashlib.sha256(body).hexdigest()}"')
+        self.send_header("X-Repo-Commit", "0" * 40)
+        self.send_header("Content-Length", str(len(body) - start))
+        self.end_headers()
+        return body[start:]
+
+    def do_GET(self):
+        body = self.server.spoil(self.do_HEAD())
+        self.server.served.append(len(body))
+        self.wfile.write(body)
+
+
+@pytest.fixture
+def hub(monkeypatch):
+    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
+        server.files, server.served, server.ranges, server.spoil = {READY: WEIGHTS}, [], True, bytes
+        template = (
+            f"http://127.0.0.1:{server.server_port}/{{repo_id}}/resolve/{{revision}}/{{filename}}"
+        )
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def model(tmp_path, monkeypatch):
+    monkeypatch.setenv("LESSONS_CACHE", str(tmp_path))
+    return model_files.chosen_model(load_settings())
+
+
+def test_the_ready_gguf_is_announced_and_fetched_once(hub, model, capsys):
+    model_files.ensure_file(model)
+    model_files.ensure_file(model)
+    assert (model.path.read_bytes(), hub.served) == (WEIGHTS, [len(WEIGHTS)])
+    err = capsys.readouterr().err
+    assert all(words in err for words in (" GB into", "OPENAI_API_KEY", "Ollama", "Downloading"))
+
+
+@pytest.mark.parametrize("ranges", [True, False])
+def test_an_interrupted_download_resumes_and_is_never_loaded_half_written(hub, model, ranges):
+    hub.spoil, hub.ranges = lambda body: body[:100_000], ranges
+    with pytest.raises(LessonError, match="carries on"):
+        model_files.ensure_file(model)
+    assert not model.path.exists()
+    hub.spoil = bytes
+    model_files.ensure_file(model)
+    assert model.path.read_bytes() == WEIGHTS
+    assert hub.served == [100_000, 200_000 if ranges else 300_000]
+
+
+def test_a_file_damaged_on_the_way_or_on_disk_is_fetched_again(hub, model):
+    hub.spoil = lambda body: body[::-1]
+    with pytest.raises(LessonError, match="arrived damaged"):
+        model_files.ensure_file(model)
+    hub.spoil = bytes
+    model_files.ensure_file(model)
+    model.path.write_bytes(WEIGHTS[:-1] + b"?")
+    model_files.ensure_file(model)
+    assert model.path.read_bytes() == WEIGHTS
+
+
+def test_too_little_disk_is_named_before_anything_is_fetched(hub, model, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: namedtuple("Usage", "free")(1000))
+    with pytest.raises(LessonError, match="LESSONS_CACHE"):
+        model_files.ensure_file(model)
+    assert not hub.served
+
+
+def test_no_network_on_the_first_run_is_named(course):
+    result = course.run("09", "hi", OPENAI_BASE_URL="")
+    assert "Cannot download the model" in result.err
+    assert result.status == 1
+
+
+def safetensors(name, floats):
+    data = (floats.astype(np.float32).view(np.uint32) >> 16).astype(np.uint16).tobytes()
+    entry = {"dtype": "BF16", "shape": floats.shape, "data_offsets": [0, len(data)]}
+    header = json.dumps({name: entry}).encode()
+    return len(header).to_bytes(8, "little") + header + data
+
+
+def test_when_the_gguf_is_refused_the_safetensors_are_converted_and_not_kept(hub, model):
+    sizes = ("hidden_size", "intermediate_size", "max_position_embeddings", "vocab_size")
+    ones = ("num_hidden_layers", "num_key_value_heads", "bos_token_id", "eos_token_id")
+    config = dict.fromkeys(sizes, 32) | dict.fromkeys(ones, 1)
+    config |= {
+        "model_type": "smollm3",
+        "num_attention_heads": 2,
+        "rope_theta": 1e4,
+        "rms_norm_eps": 1e-6,
+    }
+    added = [{"id": 2, "content": "<tool_call>", "special": False}]
+    tokenizer = {
+        "model": {"vocab": {"a": 0, "b": 1}, "merges": [["a", "b"]]},
+        "added_tokens": added,
+    }
+    rows = np.repeat(np.arange(8.0)[:, None], 32, axis=1)
+    files = {
+        "config.json": json.dumps(config).encode(),
+        "tokenizer.json": json.dumps(tokenizer).encode(),
+        "model.safetensors.index.json": b'{"weight_map": {"q": "1.safetensors", "n": "2.safetensors"}}',
+        "1.safetensors": safetensors("model.layers.0.self_attn.q_proj.weight", rows),
+        "2.safetensors": safetensors("model.norm.weight", np.full(32, 1.5)),
+    }
+    hub.files = {SOURCE + name: body for name, body in files.items()}
+    model_files.ensure_file(model)
+
+    reader = gguf.GGUFReader(model.path)
+    query, norm = reader.tensors
+    assert (query.name, query.tensor_type.name) == ("blk.0.attn_q.weight", "Q4_0")
+    assert gguf.dequantize(query.data, query.tensor_type)[:, 0].tolist() == [0, 2, 1, 3, 4, 6, 5, 7]
+    assert norm.data.tolist() == [1.5] * 32
+    assert reader.fields["tokenizer.ggml.token_type"].contents()[2] == gguf.TokenType.USER_DEFINED
+    assert {path.suffix for path in model.path.parent.rglob("*")} <= {".gguf", ".sha256", ".lock"}
