@@ -102,7 +102,7 @@ def _dispatch(asked: argparse.Namespace) -> int:
         case "check":
             from agent_lessons.course.exercises.practice import check
 
-            return check(asked.lesson, asked.file)
+            return check(asked.lesson, asked.file, _settings().home)
         case "reset":
             from agent_lessons.course.reset import reset
 

@@ -1,0 +1,104 @@
+"""The `lessons` command, and the doctor."""
+
+from agent_lessons.course import catalog
+from agent_lessons.course.scripted import Reply
+from agent_lessons.lesson.docstring import read_docstring
+from agent_lessons.services.background import free_port
+from harness import ROOT, said
+import pytest
+
+KEY = "sk-test-0123456789abcdef"
+
+
+def test_the_list_shows_each_idea_and_the_learners_progress(course):
+    course.lessons("run", "1", stdin="hi\n")
+    out = course.lessons(COLUMNS="200").out
+    rows = {line[:2]: line for line in out.splitlines()}
+    assert all(lesson.idea in rows[lesson.number] for lesson in catalog.originals())
+    assert rows["01"].rstrip().endswith(" ran")
+    assert "Next: lessons run 02" in out
+
+
+def test_run_passes_flags_on_and_keeps_the_exit_status(course, server):
+    assert course.lessons("run", "10", "--session", "s", stdin="one\n").status == 0
+    server.script.append(Reply("no", status=500))
+    assert course.lessons("run", "10", "--continue", stdin="two\n").status == 1
+    assert said(server.requests[1]) == ["one", "Reply 1.", "two"]
+
+
+@pytest.mark.parametrize("lesson", ["01", "03", "10", "14"])
+def test_help_prints_the_docstring_and_starts_nothing(course, lesson):
+    result = course.run(lesson, flags=["--help"], PHOENIX_COLLECTOR_ENDPOINT="", OPENAI_BASE_URL="")
+    assert read_docstring(catalog.original(lesson).path) in result.out
+    assert result.status == 0
+    assert not course.home.exists()
+
+
+def test_the_diff_from_09_to_10_is_the_new_idea_alone(course):
+    lines = course.lessons("diff", "09", "10").out.splitlines()[2:]
+    added = [line for line in lines if line.startswith("+") and line[1:].strip()]
+    assert len(added) == 7
+    assert "add_history_to_context=True" in "".join(added)
+    assert [line for line in lines if line.startswith("-")] == ["-with start(__file__) as lesson:"]
+
+
+def test_version_and_no_color(course):
+    assert course.lessons("--version").out.startswith("lessons 0.")
+    terminal = {"FORCE_COLOR": "1", "TERM": "xterm"}
+    assert "\x1b[32m" in course.lessons("diff", "09", "10", **terminal).out
+    assert "\x1b[32m" not in course.lessons("diff", "09", "10", NO_COLOR="1", **terminal).out
+
+
+@pytest.mark.parametrize("command", ["run 17", "exercise 01", "check 03", "reset --lesson x"])
+def test_wrong_usage_is_one_message(course, command):
+    result = course.lessons(*command.split())
+    assert (result.status, len(result.err.splitlines())) == (2, 1)
+
+
+def test_init_never_overwrites(course):
+    mine = course.folder / "copy" / "09-basic-agent.py"
+    mine.parent.mkdir()
+    mine.write_text("mine")
+    assert "left 1 that" in course.lessons("init", "copy").out
+    assert mine.read_text() == "mine"
+    assert len(list(mine.parent.glob("[01]*.py"))) == 16
+    assert (mine.parent / "tools" / "agent_lessons" / "settings.py").exists()
+
+
+def test_doctor_says_where_each_setting_came_from_and_asks_once(course, server):
+    (course.folder / "mine.env").write_text(f"OPENAI_API_KEY={KEY}")
+    result = course.python(
+        ROOT / "tools" / "doctor.py", LESSONS_ENV_FILE="mine.env", ANTHROPIC_BASE_URL=""
+    )
+    assert "OPENAI_BASE_URL is set in the shell" in result.out
+    assert "mine.env" in result.out
+    assert KEY not in result.out
+    assert (result.status, len(server.requests)) == (0, 1)
+
+
+def test_doctor_prints_a_fix_for_each_problem_and_no_secret(course, server):
+    server.script.append(Reply(f"bad key {KEY}", status=401))
+    result = course.lessons(
+        "doctor",
+        OPENAI_API_KEY=KEY,
+        PHOENIX_COLLECTOR_ENDPOINT=f"127.0.0.1:{free_port()}",
+        LESSONS_DATABASE_URL=f"postgres://me:hunter2@127.0.0.1:{free_port()}/x",
+    )
+    fixes = [line for line in result.out.splitlines() if line.startswith("FIX")]
+    for fix, setting in zip(fixes, ["OPENAI_API_KEY", "PHOENIX_COLL", "DATABASE_URL"], strict=True):
+        assert setting in fix
+    assert KEY not in result.out + result.err
+    assert "hunter2" not in result.out + result.err
+    assert result.status == 1
+
+
+def test_doctor_downloads_nothing(course):
+    assert "not downloaded yet" in course.lessons("doctor", OPENAI_BASE_URL="").out
+    assert not (course.folder / "cache").exists()
+
+
+def test_a_lesson_imports_neither_phoenix_nor_a_provider_that_it_does_not_use(course):
+    imports = course.python("-X", "importtime", catalog.original("09").path, stdin="hi\n").err
+    loaded = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
+    assert "openai" in loaded
+    assert not loaded & {"phoenix", "anthropic", "litellm", "sqlalchemy", "google.genai"}

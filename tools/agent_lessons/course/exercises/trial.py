@@ -1,0 +1,132 @@
+"""Runs a learner's file against the scripted server, and gives a check what it sent."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+import os
+from pathlib import Path
+import subprocess
+import sys
+from tempfile import TemporaryDirectory
+
+from agent_lessons.course.scripted import Json, Reply, Server, Span, without_settings
+from agent_lessons.errors import LessonError
+import psutil
+
+TIME_LIMIT = 60
+
+
+class MismatchError(Exception):
+    def __init__(self, what: str, expected: object, found: object) -> None:
+        self.what, self.expected, self.found = what, expected, found
+
+
+def expect(what: str, expected: object, found: object) -> None:
+    if expected != found:
+        raise MismatchError(what, expected, found)
+
+
+def expect_in(what: str, wanted: str, found: str) -> None:
+    if wanted.casefold() not in found.casefold():
+        raise MismatchError(what, f"text with {wanted!r} in it", found)
+
+
+@dataclass(frozen=True)
+class Sent:
+    """What one run of the file sent: its requests, and its spans."""
+
+    requests: Sequence[Json]
+    spans: Sequence[Span]
+
+    def request(self, number: int) -> Json:
+        if number > len(self.requests):
+            raise MismatchError("the number of requests", f"{number} or more", len(self.requests))
+        return self.requests[number - 1]
+
+    def chat(self, number: int) -> list[str]:
+        """The request's messages as "role: text", less the system prompt."""
+        messages = self.request(number)["messages"]
+        return [f"{m['role']}: {_text(m.get('content'))}" for m in messages if not _is_system(m)]
+
+    def last(self, number: int) -> str:
+        return _text(self.request(number)["messages"][-1].get("content"))
+
+    def system(self, number: int) -> str:
+        request = self.request(number)
+        texts = [_text(m.get("content")) for m in request["messages"] if _is_system(m)]
+        return _text(request.get("system")) + "".join(texts)
+
+    def tools(self, number: int) -> dict[str, Json]:
+        functions = [tool.get("function", {}) for tool in self.request(number).get("tools", [])]
+        return {function.get("name", ""): function for function in functions}
+
+
+@dataclass(frozen=True)
+class Trial:
+    file: Path
+    home: Path
+
+    def run(self, *lines: str, script: Sequence[Reply | str] = ()) -> Sent:
+        """Type the lines into the file. Once `script` is used up, the model says "Reply N."."""
+        with Server(*script) as server:
+            places = {"LESSONS_HOME": str(self.home), "LESSONS_CACHE": str(self.home)}
+            offline = {"HF_HUB_OFFLINE": "1", "PYTHONUTF8": "1", "LESSONS_USER": "learner"}
+            # With keys set too, a load_dotenv() in the file has nothing left to fill in.
+            keys = {"OPENAI_API_KEY": "none", "ANTHROPIC_API_KEY": "none"}
+            environment = without_settings(os.environ) | server.settings() | places | offline | keys
+            self._execute("".join(f"{line}\n" for line in lines), environment)
+        return Sent(server.requests, server.spans)
+
+    def _execute(self, typed: str, environment: dict[str, str]) -> None:
+        log = self.home / "stderr.txt"
+        with (
+            log.open("wb") as stderr,
+            subprocess.Popen(
+                [sys.executable, str(self.file)],
+                env=environment,
+                cwd=self.home,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=stderr,
+            ) as process,
+        ):
+            try:
+                process.communicate(typed.encode(), TIME_LIMIT)
+            except subprocess.TimeoutExpired:
+                for child in psutil.Process(process.pid).children(recursive=True):
+                    with suppress(psutil.NoSuchProcess):
+                        child.kill()
+                process.kill()
+                raise LessonError(
+                    f"{self.file.name} was still running after {TIME_LIMIT} s, and was stopped. "
+                    "Look for a loop that never ends."
+                ) from None
+        if process.returncode:
+            raise LessonError(
+                f"{self.file.name} failed: {_last_complaint(log, self.file)}\n"
+                "Put that right, and check it again."
+            )
+
+
+@contextmanager
+def trial_of(file: Path) -> Iterator[Trial]:
+    with TemporaryDirectory(ignore_cleanup_errors=True) as home:
+        yield Trial(file.resolve(), Path(home))
+
+
+def _last_complaint(log: Path, file: Path) -> str:
+    lines = log.read_text(encoding="utf-8", errors="replace").strip().splitlines()
+    places = [line.split(", ")[-2:] for line in lines if line.startswith(f'  File "{file}"')]
+    numbers = [part for place in places for part in place if part.startswith("line ")]
+    words = [line for line in lines if "/redirects/" not in line] or ["it gave no reason"]
+    return f"{words[-1]} ({numbers[-1]})" if numbers else words[-1]
+
+
+def _is_system(message: Json) -> bool:
+    return message["role"] in ("system", "developer")
+
+
+def _text(content: str | list[Json] | None) -> str:
+    if isinstance(content, list):
+        return "".join(part.get("text", "") for part in content)
+    return content or ""
