@@ -76,8 +76,8 @@ def lookup(city: str) -> str:
 
 ACTIONS: dict[str, Callable[[str], str]] = {"lookup": lookup, "calculate": calculate}
 
-# Models decorate what they write, as in "**Action:** `lookup: Porto`" or "1. Final Answer:".
-LABEL = r"(?im)^[ \t>#*`\d.-]*(?:final )?(action|answer|observation)[ \d*]*:(?:\*\*)?\s*(.*)"
+# A label starts a line or a sentence. Models decorate it: "**Action:**", "1. Final Answer:".
+LABEL = r"(?im)(?:^|(?<=\. ))[ >#*`\d.-]*(?:final )?(action|answer|observation)[ \d*]*:\**\s*(.*)"
 
 
 def parse(reply: str) -> tuple[str, str, str]:

@@ -17,6 +17,7 @@ Check = Callable[[Sequence[Turn]], bool]
 class Case:
     lines: Sequence[str]
     is_right: Check
+    also: Check | None = None  # a stricter score, printed in brackets
 
 
 @dataclass(frozen=True)
@@ -152,8 +153,10 @@ _orders = [Case([line], calls(f"book_ticket.*{city}")) for line, city in ORDERS]
 _times = [Case([line], both(calls("departures"), says(time))) for line, time in TIMES]
 _totals = [Case([line], says(total)) for line, total in TOTALS]
 _team = [Case([line], answered_by(member)) for line, member in SPECIALISTS]
-_needless = [Case([line], both(no_call, does_not_say('"name"'))) for line, _ in NO_TOOL_NEEDED]
-_general = [Case([line], both(no_call, says(answer))) for line, answer in NO_TOOL_NEEDED]
+_needless = [
+    Case([line], both(no_call, does_not_say('"name"')), also=both(no_call, says(answer)))
+    for line, answer in NO_TOOL_NEEDED
+]
 
 VARIED = [
     Row("02", "does not know an earlier fact", _told([], does_not_say, 5), stateless=True),
@@ -167,8 +170,7 @@ VARIED = [
     Row("10", "recalls an earlier fact", _told([], says, 5)),
     Row("11", "recalls a fact in a new session", _told(["/new"], says)),
     Row("12", "calls the right tool", _fares + _orders, stateless=True),
-    Row("12", "leaves a needless tool alone", _needless, stateless=True),
-    Row("12", "leaves it alone, and gives the right answer", _general, stateless=True),
+    Row("12", "leaves a needless tool alone (and answers rightly)", _needless, stateless=True),
     Row("13", "calls the right tool and uses its result", _times + _fares[:4], stateless=True),
     Row("14", "routes to the right member", _team, stateless=True),
     Row("14", "coordinates with the right member", _team, ["--coordinate"], stateless=True),

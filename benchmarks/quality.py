@@ -31,10 +31,11 @@ def conversations(row: Row) -> Iterator[tuple[Case, list[Turn]]]:
 
 
 def measure(row: Row, show_all: bool) -> str:
-    right, seconds, largest = 0, [], 0
+    right, also, seconds, largest = 0, 0, [], 0
     for case, turns in conversations(row):
         is_right = not any(turn.error for turn in turns) and case.is_right(turns)
         right += is_right
+        also += bool(is_right and case.also and case.also(turns))
         seconds += [turn.seconds for turn in turns]
         largest = max([largest, *(call.tokens_in or 0 for call in turns[0].calls[:1])])
         if show_all or not is_right:
@@ -43,6 +44,7 @@ def measure(row: Row, show_all: bool) -> str:
                 written = " | ".join(call.reply.text for call in turn.calls)
                 console.note(f"    {turn.said} -> {written!r} {turn.error}")
     score, mean = f"{right}/{len(row.cases)}", sum(seconds) / len(seconds)
+    score += f" ({also}/{len(row.cases)})" if row.cases[0].also else ""
     return f"| {row.lesson} | {row.what} | {score} | {mean:.1f} | {largest} |"
 
 

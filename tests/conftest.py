@@ -15,7 +15,7 @@ import pytest
 _clean = without_settings(os.environ)
 os.environ.clear()
 os.environ.update(_clean)
-for _name in ("NO_COLOR", "FORCE_COLOR", "COLUMNS"):
+for _name in ("NO_COLOR", "FORCE_COLOR", "COLUMNS", "PYTHONDONTWRITEBYTECODE"):
     os.environ.pop(_name, None)
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)

@@ -65,7 +65,7 @@ def test_one_climbs_and_one_levels_off(course, server):
 def test_a_failed_turn_is_shown_on_a_plain_console(course, server):
     server.script += [Reply("no", status=401), "[/bold] \x1b[2J"]
     result = compare(course, "--say", "hi", PYTHONIOENCODING="ascii")
-    assert "refused the key" in result.out
+    assert "(401)" in result.out
     assert "[/bold] \\x1b[2J" in result.out
     assert "# " in result.out
     assert result.status == 1

@@ -1,5 +1,6 @@
 """What the lessons import. Each name loads on first use, so a lesson pays only for its own."""
 
+import gc
 from importlib import import_module
 import os
 from typing import TYPE_CHECKING, Any
@@ -14,6 +15,9 @@ os.environ.update(
     LITELLM_MODE="PRODUCTION",  # or it loads .env itself, unchecked
     ANTHROPIC_OPEN_TELEMETRY="false",  # its own span would count every token twice
 )
+
+# Importing an SDK makes a million objects and no garbage. Collecting less often starts sooner.
+gc.set_threshold(100_000)
 
 if TYPE_CHECKING:
     from agent_lessons.arithmetic import calculate

@@ -134,4 +134,9 @@ def _traces(settings: Settings, scope: Scope, stack: ExitStack) -> Iterator[Remo
         name, colon, user = dataset["name"].partition(":")
         if colon and name in names and scope.has(name, user):
             what = f"the Phoenix data set {dataset['name']}, with its experiments"
-            yield Removal(what, partial(api.delete, f"/v1/datasets/{dataset['id']}"))
+            path = f"/v1/datasets/{dataset['id']}"
+            # Each experiment has a project of its own, which would outlive the data set.
+            projects = [
+                f"/v1/projects/{e['project_name']}" for e in api.each(f"{path}/experiments")
+            ]
+            yield Removal(what, partial(api.delete, path, *projects))

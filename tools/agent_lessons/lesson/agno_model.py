@@ -63,6 +63,9 @@ class OpenAIChat(AgnoOpenAIChat):
         if isinstance(content, list):  # some servers stream typed parts
             content = "".join(part.get("text", "") for part in content)
         parsed.content = storable(content) if content else None
+        for part in getattr(choice and choice.delta, "tool_calls", None) or []:
+            if part.function and isinstance(part.function.arguments, dict):  # some skip the text
+                part.function.arguments = json.dumps(part.function.arguments)
         if choice and choice.finish_reason:
             parsed.provider_data = {"finish_reason": choice.finish_reason}
             get_current_span().set_attribute("llm.finish_reason", choice.finish_reason)
@@ -108,11 +111,8 @@ class OpenAIChat(AgnoOpenAIChat):
                     "function": function,
                 }
                 calls.append(call)
-            arguments = (part.function and part.function.arguments) or ""
             call["function"]["name"] = name or call["function"]["name"]
-            call["function"]["arguments"] += (
-                arguments if isinstance(arguments, str) else json.dumps(arguments)
-            )
+            call["function"]["arguments"] += (part.function and part.function.arguments) or ""
         return calls
 
     def get_function_calls_to_run(

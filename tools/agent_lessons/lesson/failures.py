@@ -1,6 +1,5 @@
 """Turns what an SDK raises into the cause and the next step."""
 
-from collections.abc import Iterator
 from pathlib import Path
 import re
 import traceback
@@ -20,12 +19,12 @@ def is_too_long(error: BaseException) -> bool:
 
 
 def explain(error: BaseException, api: str = "openai", lesson_file: Path | None = None) -> str:
-    causes = list(_causes(error))
+    causes = _causes(error)
     if ours := next((cause for cause in causes if isinstance(cause, LessonError)), None):
         return str(ours)
     prefix = api.upper()
     kinds = " ".join(type(cause).__name__ for cause in causes)
-    from_server = next((cause for cause in causes if _status(cause)), None)
+    from_server = next((cause for cause in reversed(causes) if _status(cause)), None)
     if "Timeout" in kinds:
         return "The model did not answer in time. Try again, or raise LESSONS_TIMEOUT (in seconds)."
     if re.search("RemoteProtocolError|ReadError", kinds):
@@ -63,7 +62,9 @@ def _refusal(status: int, words: str, prefix: str) -> str:
             "Wait a moment, or check your plan's credit."
         )
     if status >= 500:
-        return f"The model server failed ({status}: {words}). Try again, or look at its log."
+        return (
+            f"The model server failed ({status}: {words}). Try again, or check {prefix}_BASE_URL."
+        )
     return f"The model server refused the request ({status}: {words}). Check {prefix}_MODEL_ID."
 
 
@@ -78,13 +79,12 @@ def _unexpected(error: BaseException, prefix: str, lesson_file: Path | None) -> 
     )
 
 
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
+def _causes(error: BaseException) -> list[BaseException]:
     """Agno and litellm wrap the SDK's error, which wraps the HTTP client's."""
-    seen = set()
-    while error and id(error) not in seen:
-        seen.add(id(error))
-        yield error
-        error = error.__cause__ or error.__context__
+    chain = [error]
+    for link in chain:
+        chain += [c for c in (link.__cause__, link.__context__) if c and c not in chain]
+    return chain
 
 
 def _status(error: BaseException) -> int:

@@ -5,6 +5,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, redirect_stderr
 from pathlib import Path
 
 from agent_lessons.errors import LessonError
+from agent_lessons.lesson.attempt import current_attempt
 from agent_lessons.text import one_line
 from agno.tools.mcp import MCPTools
 
@@ -19,7 +20,15 @@ async def connected(tools: MCPTools, log: Path) -> AsyncIterator[MCPTools]:
                 await stack.enter_async_context(tools)
         except Exception as error:
             reason = str(error) or "it did not answer in time"
+
+        async def fail_the_turn_if_it_died() -> None:
+            if not await tools.is_alive():
+                stopped = f"The MCP server has stopped. Start the lesson again. Its log is {log}."
+                current_attempt().fail(LessonError(stopped))
+
         if tools.functions:
+            for function in tools.functions.values():
+                function.post_hook = fail_the_turn_if_it_died
             yield tools
             return
     last_words = log.read_text(encoding="utf-8", errors="replace").strip().splitlines()[-1:]

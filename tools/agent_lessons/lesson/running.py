@@ -144,7 +144,7 @@ class Lesson:
 
     def show(self, turn: Turn) -> None:
         """Show a turn that `ask` ran."""
-        display.reply.write(turn.reply)
+        display.reply.write("" if turn.error else turn.reply)
         self._report(turn)
 
     def phoenix(self) -> "Client":

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+import gc
 from pathlib import Path
 import sys
 
@@ -62,6 +63,8 @@ def start(
             display.remark(session.description())
         if not display.DRIVEN:
             progress.record(settings.home, path.stem, "ran")
+        gc.freeze()  # the libraries are here to stay, so no collection need look at them again
+        gc.set_threshold(5_000)
         Lesson._running = lesson
         try:
             yield lesson

@@ -1,5 +1,6 @@
 """Phoenix's process: the usual server, kept on loopback and out of the model's way."""
 
+import gc
 import sys
 from typing import Any
 
@@ -25,6 +26,8 @@ def main() -> None:
 
     from phoenix.server.main import main as serve
 
+    gc.freeze()
+    gc.set_threshold(700)  # Python's default, which this package raises for its imports
     sys.argv = ["phoenix", "serve"]
     serve()
 
