@@ -131,10 +131,11 @@ def test_when_the_gguf_is_refused_the_safetensors_are_converted_and_not_kept(hub
         "added_tokens": added,
     }
     rows = np.repeat(np.arange(8.0)[:, None], 32, axis=1)
+    shards = {"q": "1.safetensors", "n": "2.safetensors"}
     files = {
         "config.json": json.dumps(config).encode(),
         "tokenizer.json": json.dumps(tokenizer).encode(),
-        "model.safetensors.index.json": b'{"weight_map": {"q": "1.safetensors", "n": "2.safetensors"}}',
+        "model.safetensors.index.json": json.dumps({"weight_map": shards}).encode(),
         "1.safetensors": safetensors("model.layers.0.self_attn.q_proj.weight", rows),
         "2.safetensors": safetensors("model.norm.weight", np.full(32, 1.5)),
     }

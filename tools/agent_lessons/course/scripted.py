@@ -90,7 +90,7 @@ class Server(ThreadingHTTPServer):
 
 def without_settings(environment: Mapping[str, str]) -> dict[str, str]:
     """An environment through which no real key, endpoint or .env can reach a lesson."""
-    ours = ("OPENAI_", "ANTHROPIC_", "PHOENIX_", "OTEL_", "LESSONS_", "OPENINFERENCE_", "LITELLM_")
+    ours = ("OPENAI_", "ANTHROPIC_", "PHOENIX_", "OTEL_", "LESSONS_", "OPENINFERENCE_")
     kept = {
         name: value
         for name, value in environment.items()

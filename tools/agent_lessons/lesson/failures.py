@@ -62,9 +62,7 @@ def _refusal(status: int, words: str, prefix: str) -> str:
             "Wait a moment, or check your plan's credit."
         )
     if status >= 500:
-        return (
-            f"The model server failed ({status}: {words}). Try again, or check {prefix}_BASE_URL."
-        )
+        return f"The model server failed ({status}: {words}). Try again; check {prefix}_BASE_URL."
     return f"The model server refused the request ({status}: {words}). Check {prefix}_MODEL_ID."
 
 
@@ -88,6 +86,8 @@ def _causes(error: BaseException) -> list[BaseException]:
 
 
 def _status(error: BaseException) -> int:
+    if type(error).__name__ == "ModelRateLimitError":  # Agno raises this one without its cause
+        return int(vars(error)["status_code"])
     return int(getattr(getattr(error, "response", None), "status_code", 0))
 
 

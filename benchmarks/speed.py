@@ -1,0 +1,35 @@
+"""Measures each kind of waiting as a ratio within one run. Use an idle Linux or macOS machine."""
+
+import argparse
+
+from agent_lessons import console
+from agent_lessons.settings import load_settings
+import local_speed
+import overhead
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help="replies starts long llama cache phoenix (all)")
+    parser.add_argument("--postgres", default="", metavar="URL", help="a database to write to")
+    options = parser.parse_args()
+    with console.named_errors():
+        settings = load_settings()
+        parts = {
+            "replies": overhead.replies(),
+            "starts": overhead.starts(),
+            "long": overhead.long_chats(options.postgres),
+            "llama": local_speed.against_llama_server(settings),
+            "cache": local_speed.prompt_cache(settings),
+            "phoenix": local_speed.beside_phoenix(settings),
+        }
+        if unknown := set(options.parts) - set(parts):
+            parser.error(f"there is no part named {unknown.pop()}")
+        print("| What | Measured | Target |\n|---|---|---|")
+        for part in options.parts or parts:
+            for row in parts[part]:
+                print(f"| {' | '.join(row)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,63 @@
+"""Makes the pictures in docs/pictures from real runs. It needs Chromium on the PATH.
+
+uv run --group checks docs/make_pictures.py
+"""
+
+import io
+import os
+from pathlib import Path
+import re
+import shutil
+import subprocess
+import sys
+
+from playwright.sync_api import Page, sync_playwright
+from rich.console import Console
+from rich.terminal_theme import MONOKAI
+from rich.text import Text
+
+PICTURES = Path(__file__).with_name("pictures")
+COURSE = PICTURES.parents[1]
+LINK = r"http://\S+/redirects/traces/[0-9a-f]+"
+PAGE = """<meta charset="utf-8"><body style="margin: 0"><pre style="display: inline-block; margin: 0;
+padding: 20px; background: #15171c; color: #e6e6e6; font: 15px/1.25 'DejaVu Sans Mono', monospace"
+>{code}</pre>"""
+
+
+def run(script: str, typed: str = "") -> subprocess.CompletedProcess[str]:
+    environment = os.environ | {"FORCE_COLOR": "1", "COLUMNS": "80", "TERM": "xterm-256color"}
+    command = [sys.executable, COURSE / script]
+    return subprocess.run(
+        command, input=typed, env=environment, capture_output=True, encoding="utf-8", check=True
+    )
+
+
+def draw_terminal(page: Page, screen: str, name: str) -> None:
+    console = Console(record=True, width=80, file=io.StringIO())
+    console.print(Text.from_ansi(screen))
+    page.set_content(console.export_html(theme=MONOKAI, code_format=PAGE, inline_styles=True))
+    page.locator("pre").screenshot(path=PICTURES / name)
+
+
+def draw_trace(page: Page, link: str, span: str, name: str) -> None:
+    page.goto(link)
+    page.get_by_text(span).last.click(timeout=90_000)
+    page.wait_for_load_state("networkidle")
+    page.wait_for_timeout(2000)
+    page.screenshot(path=PICTURES / name)
+
+
+def main() -> None:
+    compared = run("tools/compare.py").stdout
+    with_tool = run("12-python-tools.py", "How much is a train ticket to Porto?\n").stderr
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page(viewport={"width": 1400, "height": 900})
+        draw_terminal(page, f"$ uv run tools/compare.py\n{compared}", "compare.png")
+        draw_trace(page, re.findall(LINK, compared)[3], "OpenAIChat.invoke_stream", "history.png")
+        draw_trace(page, re.findall(LINK, with_tool)[0], "OpenAIChat.invoke_stream", "tool.png")
+    print(Text.from_ansi(compared).plain)
+
+
+if __name__ == "__main__":
+    main()
