@@ -2,7 +2,7 @@
 
 No history is replayed here. After each reply, a second model call picks out facts about you, and
 they are stored under your name. Agno writes them into the system prompt of every later request.
-Its update_memory_on_run=True does the picking for you, with a prompt of over 1,000 tokens.
+Its update_memory_on_run=True does the picking for you, with a much longer prompt.
 
 Run
     uv run 11-long-term-memory.py

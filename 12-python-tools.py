@@ -9,7 +9,7 @@ Run
 Try
     > How much is a train ticket to Porto?
     > Book me a ticket to Faro.
-    Say n, ask again, and say y.
+    Say n, ask again, and say y. The booking is in files/bookings.txt, in the course's home.
 
 Observe in Phoenix
     - A TOOL span sits between two LLM spans: one asks for the tool, and one reads its result.

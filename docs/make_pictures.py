@@ -19,14 +19,14 @@ from rich.text import Text
 PICTURES = Path(__file__).with_name("pictures")
 COURSE = PICTURES.parents[1]
 LINK = r"http://\S+/redirects/traces/[0-9a-f]+"
-PAGE = """<meta charset="utf-8"><body style="margin: 0"><pre style="display: inline-block; margin: 0;
+PAGE = """<meta charset="utf-8"><pre style="display: inline-block; margin: 0;
 padding: 20px; background: #15171c; color: #e6e6e6; font: 15px/1.25 'DejaVu Sans Mono', monospace"
 >{code}</pre>"""
 
 
 def run(script: str, typed: str = "") -> subprocess.CompletedProcess[str]:
     environment = os.environ | {"FORCE_COLOR": "1", "COLUMNS": "80", "TERM": "xterm-256color"}
-    command = [sys.executable, COURSE / script]
+    command = [sys.executable, str(COURSE / script)]
     return subprocess.run(
         command, input=typed, env=environment, capture_output=True, encoding="utf-8", check=True
     )

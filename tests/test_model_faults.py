@@ -148,6 +148,6 @@ def test_a_slip_in_an_edited_lesson_names_its_line(course):
 @pytest.mark.parametrize("lesson", STATEFUL)
 @pytest.mark.parametrize("name", ["HTTP_PROXY", "all_proxy"])
 def test_loopback_bypasses_a_proxy(course, server, lesson, name):
-    scheme = "http" if name == "HTTP_PROXY" else "socks5"
+    scheme = "http" if name == "HTTP_PROXY" else "socks"
     assert course.run(lesson, "hi", **{name: f"{scheme}://127.0.0.1:{free_port()}"}).status == 0
     assert roots(server)

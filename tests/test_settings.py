@@ -144,6 +144,7 @@ def test_any_url_is_refused_or_settles_in_one_step(parts):
     ("flags", "settings", "words"),
     [
         (["--user", "x" * 201], {}, "1 to 200 characters"),
+        ([], {"https_proxy": "ftp://127.0.0.1:1"}, "https_proxy must start with"),
         (["--session", " "], {}, "1 to 200 characters"),
         (["--session", "a", "--continue"], {}, "not allowed with"),
         ([], {"OPENAI_BASE_URL": "", "LESSONS_LOCAL_MODEL": "typo"}, "LESSONS_LOCAL_MODEL is typo"),

@@ -130,6 +130,8 @@ def export(settings: Settings) -> None:
         if name.startswith(("OPENAI_", "ANTHROPIC_", "PHOENIX_", "OTEL_")) and not value.strip():
             del os.environ[name]
     os.environ.update(settings.from_file)
+    for name in [name for name in os.environ if re.fullmatch("(?i)(https?|all)_proxy", name)]:
+        os.environ[name] = addresses.proxy_url(name, os.environ[name].strip())
     urls = [settings.phoenix_url, *(endpoint.url for endpoint in settings.endpoints.values())]
     hosts = [os.environ.get("no_proxy") or os.environ.get("NO_PROXY"), "localhost", "127.0.0.1"]
     hosts += [urlsplit(url).hostname for url in urls if addresses.is_loopback(url)]

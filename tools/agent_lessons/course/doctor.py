@@ -8,6 +8,7 @@ from pathlib import Path
 import platform
 import re
 import shutil
+from typing import Any
 from urllib.parse import urlsplit
 
 from agent_lessons.console import out
@@ -75,32 +76,27 @@ def _model(api: Api, settings: Settings) -> str:
     return f"{endpoint.describe(settings, api, found)}, answered"
 
 
-def _one_tiny_request(api: Api) -> None:
-    model, limits, line = endpoint.model_id(api), endpoint.client_limits(), "Reply with only: OK"
+def _one_tiny_request(api: Api) -> object:
+    """Returns the reply's content, which a server that is no model's does not have."""
+    model, limits = endpoint.model_id(api), endpoint.client_limits()
+    messages: Any = [{"role": "user", "content": "Reply with only: OK"}]
     if api == "anthropic":
         from anthropic import Anthropic
 
-        _ = (
+        return (
             Anthropic(**limits)
-            .messages.create(
-                model=model, max_tokens=8, messages=[{"role": "user", "content": line}]
-            )
+            .messages.create(model=model, max_tokens=8, messages=messages)
             .content
         )
-    else:
-        from openai import OpenAI
+    from openai import OpenAI
 
-        _ = (
-            OpenAI(**limits)
-            .chat.completions.create(model=model, messages=[{"role": "user", "content": line}])
-            .choices[0]
-        )
+    return OpenAI(**limits).chat.completions.create(model=model, messages=messages).choices[0]
 
 
 def _phoenix(settings: Settings) -> str:
     api = PhoenixApi(settings)
     if api.answers():
-        next(api.each("/v1/projects", limit="1"), None)  # needs the key, if Phoenix has logins
+        api.check_key()
         return f"answers at {api.url}"
     if not settings.starts_phoenix:
         raise LessonError(phoenix.why_absent(settings))

@@ -28,7 +28,7 @@ class OpenAIChat(AgnoOpenAIChat):
     default_role_map: ClassVar = {**AgnoOpenAIChat.default_role_map, "system": "system"}  # type: ignore[misc]
 
     def __post_init__(self) -> None:
-        super().__post_init__()
+        super().__post_init__()  # type: ignore[no-untyped-call]
         self.client_params = client_limits() | (self.client_params or {})
         self._fit = ContextFit()
 

@@ -4,6 +4,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 from agent_lessons.errors import TurnFailed
+from agent_lessons.turns.record import Turn
 
 MAX_TOOL_ROUNDS = 5
 
@@ -16,6 +17,11 @@ class Attempt:
     notes: list[str] = field(default_factory=list)
     tool_rounds: int = 0
     max_tool_rounds: int = MAX_TOOL_ROUNDS
+    record: Turn = field(init=False)  # set when the turn is over
+
+    @property
+    def cancelled(self) -> bool:
+        return isinstance(self.failure, KeyboardInterrupt)
 
     def fail(self, error: BaseException) -> None:
         """Keep the first failure: any later one is its consequence."""

@@ -46,6 +46,7 @@ def client_limits() -> dict[str, Any]:
 def _local(settings: Settings, api: Api) -> Endpoint:
     from agent_lessons.services.local_model import ensure_running
 
+    os.environ.pop("ANTHROPIC_AUTH_TOKEN", None)  # the SDK would send it in place of our key
     local = ensure_running(settings)
     url = local.url if api == "openai" else local.url.removesuffix("/v1")
     return Endpoint(url, local.key, local.model_id)

@@ -19,6 +19,8 @@ def is_too_long(error: BaseException) -> bool:
 
 
 def explain(error: BaseException, api: str = "openai", lesson_file: Path | None = None) -> str:
+    if isinstance(error, KeyboardInterrupt):
+        return "Cancelled. The turn is not kept."
     causes = _causes(error)
     if ours := next((cause for cause in causes if isinstance(cause, LessonError)), None):
         return str(ours)

@@ -1,29 +1,26 @@
 """A lesson that is running: it reads lines, makes each one a traced turn, and shows the result."""
 
-import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import AbstractAsyncContextManager, contextmanager
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
 import sys
-import time
 from typing import TYPE_CHECKING, Any, TextIO
 
 from agent_lessons import console
 from agent_lessons.errors import LessonError, UsageError
 from agent_lessons.lesson import commands, display, keyboard
-from agent_lessons.lesson.attempt import MAX_TOOL_ROUNDS, Attempt, in_progress
+from agent_lessons.lesson.attempt import MAX_TOOL_ROUNDS, Attempt
+from agent_lessons.lesson.conversation import Conversation
 from agent_lessons.lesson.failures import explain
 from agent_lessons.lesson.terminal import terminal_reading
+from agent_lessons.lesson.traced_turn import traced_turn
 from agent_lessons.lesson.tracing import Tracing
 from agent_lessons.services import phoenix
 from agent_lessons.settings import Api, Settings, make_folder
 from agent_lessons.text import redacted, storable
-from agent_lessons.turns.from_spans import calls_in
-from agent_lessons.turns.marks import Transcript
 from agent_lessons.turns.record import Turn
 from agent_lessons.turns.why import Abilities
-from opentelemetry.trace import StatusCode, format_trace_id
 
 if TYPE_CHECKING:
     from agent_lessons.lesson.session import Session
@@ -33,12 +30,7 @@ if TYPE_CHECKING:
     from agno.tools.mcp import MCPTools
     from phoenix.client import Client
 
-CANCELLED = "Cancelled. The turn is not kept."
-_CUT_SHORT = {
-    "length": "The reply was cut off at the model's length limit. Ask for a shorter one.",
-    "max_tokens": "The reply was cut off at max_tokens. Ask for a shorter one, or raise it.",
-    "content_filter": "The provider's content filter stopped the reply.",
-}
+    Answerer = Agent | Team | Callable[[str], str]
 
 
 class Lesson:
@@ -60,9 +52,7 @@ class Lesson:
         self._file, self._settings, self._api, self._session = file, settings, api, session
         self._keep_services_up = keep_services_up
         self._tracing = Tracing(file.stem, settings)
-        self._transcript = Transcript(resumed=bool(session and session.resumed))
-        self._abilities = Abilities()
-        self._turns: list[Turn] = []
+        self._chat = Conversation(file, session)
         self._failed = False
         terminal = terminal_reading(lambda: self._next_line(own_loop=True))
         self.input: TextIO = terminal.input
@@ -94,7 +84,7 @@ class Lesson:
 
     def chat(
         self,
-        agent: "Agent | Team | Callable[[str], str]",
+        agent: "Answerer",
         *,
         history: list[Any] | None = None,
         max_tool_rounds: int = MAX_TOOL_ROUNDS,
@@ -133,14 +123,13 @@ class Lesson:
         """The learner's lines, until the end of input. Commands and empty lines are left out."""
         return filter(None, iter(lambda: self._next_line(own_loop=False), None))
 
-    def ask(self, agent: "Agent | Team | Callable[[str], str]", line: str) -> Turn:
+    def ask(self, agent: "Answerer", line: str) -> Turn:
         """Run one traced turn without showing it. A function may be asked from many threads."""
-        finished: list[Turn] = []
-        with self._turn(line, finished.append) as attempt:
+        with self._turn(line) as attempt:
             self._answer(agent, attempt, shown=False)
-        if finished[0].error == CANCELLED:
+        if attempt.cancelled:
             raise KeyboardInterrupt
-        return finished[0]
+        return attempt.record
 
     def show(self, turn: Turn) -> None:
         """Show a turn that `ask` ran."""
@@ -150,6 +139,7 @@ class Lesson:
     def phoenix(self) -> "Client":
         """Phoenix's own client, once the server answers."""
         phoenix.ensure_ready(self._settings)
+        self._tracing.delivery.api.check_key()
         with console.working("Loading Phoenix's client"):
             from phoenix.client import Client
 
@@ -160,24 +150,17 @@ class Lesson:
             raise UsageError("This lesson has no database. Write start(__file__, stores=True).")
         return self._session
 
-    def _start_new_session(self) -> None:
-        self._stored().start_anew()
-        self._transcript, self._turns = Transcript(), []
-        display.remark(self._stored().description())
-
-    def _adopt(self, agent: "Agent | Team | Callable[[str], str]", history: object) -> None:
+    def _adopt(self, agent: "Answerer", history: object) -> None:
         if callable(agent):
-            self._abilities = Abilities(history=history is not None)
+            self._chat.abilities = Abilities(history=history is not None)
         else:
             from agent_lessons.lesson import agno_run
 
-            self._abilities = agno_run.adopt(agent, self._session)
+            self._chat.abilities = agno_run.adopt(agent, self._session)
         if keyboard.is_person():
             display.remark("/sent shows what the model was sent. /help lists the other commands.")
 
-    def _answer(
-        self, agent: "Agent | Team | Callable[[str], str]", attempt: Attempt, shown: bool
-    ) -> None:
+    def _answer(self, agent: "Answerer", attempt: Attempt, shown: bool) -> None:
         if callable(agent):
             attempt.reply = storable(agent(attempt.said))
             display.reply.write(attempt.reply if shown else "")
@@ -193,7 +176,7 @@ class Lesson:
                 line = keyboard.read_line(editing=not own_loop)
                 if line is None or line.lower() in leaving:
                     return None
-                if not commands.run_command(self, line):
+                if not commands.run_command(self._chat, line):
                     if line:
                         self._keep_services_up()
                     return line
@@ -206,63 +189,24 @@ class Lesson:
     @contextmanager
     def _shown_turn(self, said: str) -> Iterator[Attempt]:
         display.show_waiting()
-        with self._turn(said, self._report) as attempt:
+        with self._turn(said) as attempt:
             yield attempt
-        if _was_cancelled(attempt) and not keyboard.is_person():
+        self._report(attempt.record)
+        if attempt.cancelled and not keyboard.is_person():
             raise KeyboardInterrupt  # the rest of the piped lines are not wanted either
 
     @contextmanager
-    def _turn(self, said: str, done: Callable[[Turn], None]) -> Iterator[Attempt]:
-        """Trace the block as one turn, catch its failure, and give its record to `done`."""
-        attempt, started = Attempt(said), time.monotonic()
-        token = in_progress.set(attempt)
-        attributes = {"input.value": said, "user.id": self.user_id}
-        attributes |= {"session.id": self._session.id} if self._session else {}
-        with self._tracing.root(attributes) as (root, spans):
-            try:
-                yield attempt
-            except BrokenPipeError:
-                raise
-            except (Exception, KeyboardInterrupt) as error:
-                attempt.fail(error)
-            finally:
-                in_progress.reset(token)
-            calls = tuple(calls_in(spans))
-            last_words = calls[-1].reply.content if calls else ""
-            reply = last_words if attempt.reply is None else attempt.reply
-            problem = self._problem(attempt, reply)
-            root.set_attribute("output.value", reply)
-            root.set_status(StatusCode.ERROR if problem else StatusCode.OK, problem or None)
-        self._failed |= problem not in ("", CANCELLED)
-        cut_short = [_CUT_SHORT[c.finish_reason] for c in calls if c.finish_reason in _CUT_SHORT]
-        trace_id = format_trace_id(root.get_span_context().trace_id)
-        turn = Turn(
-            said=redacted(said),
-            reply=redacted(reply),
-            calls=calls,
-            seconds=time.monotonic() - started,
-            trace_id=trace_id,
-            link=self._tracing.delivery.api.link("traces", trace_id),
-            error=problem,
-            notes=tuple(dict.fromkeys(attempt.notes + cut_short)),
-        )
-        done(turn)
-
-    def _problem(self, attempt: Attempt, reply: str) -> str:
-        if not attempt.failure and not reply.strip():
-            attempt.fail(LessonError("The model's reply was empty. Try again, in other words."))
-        if not attempt.failure:
-            return ""
-        if _was_cancelled(attempt):
-            return CANCELLED
-        return redacted(explain(attempt.failure, self._api, self._file))
+    def _turn(self, said: str) -> Iterator[Attempt]:
+        attempt, owner = Attempt(said), {"user.id": self.user_id}
+        owner |= {"session.id": self._session.id} if self._session else {}
+        explained = partial(explain, api=self._api, lesson_file=self._file)
+        with traced_turn(attempt, self._tracing, owner, explained):
+            yield attempt
+        if attempt.failure and not attempt.cancelled:
+            self._failed = True
 
     def _report(self, turn: Turn) -> None:
-        turn = self._transcript.marked(turn)
-        if self._turns:  # only the last turn's requests are ever shown again, and they are large
-            self._turns[-1] = replace(self._turns[-1], calls=())
-        self._turns.append(turn)
-        display.show_outcome(turn)
+        display.show_outcome(self._chat.add(turn))
         self._tracing.delivery.tell_of_problem()
 
 
@@ -277,7 +221,3 @@ def turn(said: str) -> Iterator[None]:
         yield
     except Exception as error:
         print(redacted(explain(error)), file=sys.stderr)
-
-
-def _was_cancelled(attempt: Attempt) -> bool:
-    return isinstance(attempt.failure, KeyboardInterrupt | asyncio.CancelledError)

@@ -85,8 +85,8 @@ class Session:
         """All that this user has said or been told in a stored turn, and every memory of them."""
         for run in self._runs("session_id", "run_data"):
             here = run.session_id == self.id
-            lesson, *_, name = id_parts(run.session_id) * 2
-            where = "this session" if here else f"session {name} of {lesson}"
+            parts = id_parts(run.session_id)
+            where = "this session" if here else f"session {parts[-1]} of {parts[0]}"
             for message in reversed(run.run_data.get("messages") or []):
                 if message["role"] != "system" and isinstance(message.get("content"), str):
                     who = "you" if message["role"] == "user" else message["role"]

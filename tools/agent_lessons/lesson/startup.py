@@ -68,6 +68,11 @@ def start(
         Lesson._running = lesson
         try:
             yield lesson
+        except Exception as error:
+            if not type(error).__module__.startswith(("httpx", "phoenix")):
+                raise
+            # Outside a turn, only Phoenix's client makes requests.
+            raise LessonError(f"Phoenix stopped answering ({error}). Try `lessons up`.") from None
         finally:
             Lesson._running = None
             console.hide_spinner()

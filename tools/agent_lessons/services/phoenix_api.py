@@ -45,6 +45,9 @@ class PhoenixApi:
             return False
         return response.is_success and response.text[:1].isdigit()
 
+    def check_key(self) -> None:
+        self._request("GET", "/v1/projects", params={"limit": 1})
+
     def send_spans(self, protobuf: bytes) -> None:
         headers = {"Content-Type": "application/x-protobuf"}
         self._request("POST", "/v1/traces", content=protobuf, headers=headers)
