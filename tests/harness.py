@@ -252,7 +252,10 @@ def roots(server):
 
 def phoenix_get(url, path, key=None, **params):
     headers = {"Authorization": f"Bearer {key}"} if key else {}
-    response = httpx2.get(f"{url}/v1/{path}", params=params, headers=headers, timeout=60)
+    try:
+        response = httpx2.get(f"{url}/v1/{path}", params=params, headers=headers, timeout=60)
+    except httpx2.TransportError:  # it is still starting
+        return []
     return response.json()["data"] if response.is_success else []
 
 

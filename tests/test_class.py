@@ -30,15 +30,8 @@ def shared_phoenix(tmp_path):
     with service.lock():
         service.start("agent_lessons.services.phoenix_server", [], environment, port=port, label="")
     url = f"http://127.0.0.1:{port}"
-
-    def answers():
-        try:
-            return phoenix_get(url, "projects", key)
-        except Exception:
-            return False
-
     try:
-        until(answers, seconds=400)
+        until(lambda: phoenix_get(url, "projects", key), seconds=400)
         yield url, key
     finally:
         service.stop()

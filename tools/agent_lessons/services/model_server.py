@@ -30,9 +30,10 @@ def main() -> None:
     options = parser.parse_args()
     key = os.environ["LESSONS_MODEL_KEY"]
 
-    # Threads that spin while they wait make the model several times slower on a busy CPU.
-    # OpenMP reads this when it is loaded.
+    # Threads that spin while they wait make the model several times slower on a busy CPU, and
+    # threads that sleep at once slow it on an idle one. OpenMP reads these when it is loaded.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    os.environ.setdefault("GOMP_SPINCOUNT", "1000")
     import xllamacpp
 
     params = xllamacpp.CommonParams()

@@ -1,6 +1,9 @@
 """Phoenix's process: the usual server, kept on loopback and out of the model's way."""
 
+from contextlib import suppress
 import gc
+import os
+from pathlib import Path
 import sys
 from typing import Any
 
@@ -10,6 +13,9 @@ import psutil
 def main() -> None:
     # Starting takes many seconds of CPU, just when the learner awaits a first reply.
     psutil.Process().nice(getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", 19))
+    if sys.platform == "linux" and os.getsid(0) == os.getpid():
+        with suppress(OSError):  # Linux shares the CPU between sessions first, by their own nice
+            Path("/proc/self/autogroup").write_text("19")
 
     import grpc.aio
 
