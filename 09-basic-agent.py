@@ -10,7 +10,7 @@ Run
 Try
     > Write a haiku about coding.
     > What did I just ask you?
-    > Make it funnier.
+    > Make it funnier, in under 20 words.
     Then type /sent.
 
 Observe in Phoenix

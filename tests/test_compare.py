@@ -15,7 +15,7 @@ def test_the_default_screen_fits_80_columns_and_stores_nothing(course, server):
     result = compare(course, COLUMNS="80")
     assert result.status == 0
     assert max(map(len, result.out.splitlines())) <= 80
-    third = result.out.split("Turn 3: Make it funnier.")[1].split("Input tokens by turn")[0]
+    third = result.out.split("Turn 3: Make it funnier, in under 20 words.")[1].split("Input tokens by turn")[0]
     left, right = (
         "\n".join(line[side] for line in third.splitlines())
         for side in (slice(40), slice(40, None))
@@ -28,6 +28,17 @@ def test_the_default_screen_fits_80_columns_and_stores_nothing(course, server):
     assert result.out.count("/redirects/traces/") == 6
     assert {span.project for span in server.spans} == {"09-basic-agent", "10-session-history"}
     assert not (course.home / "lessons.db").exists()
+
+
+def test_a_long_reply_is_shortened_on_the_screen_and_whole_in_json(course, server):
+    reply = "\n".join(f"Line {number}." for number in range(1, 41))
+    server.respond = lambda _: reply
+    screen = compare(course, "--say", "hi").out
+    assert "Line 12." in screen
+    assert "Line 13." not in screen
+    assert "and 28 more lines, in the trace" in screen
+    (turn,) = json.loads(compare(course, "--say", "hi", "--json").out)["turns"]
+    assert [side["reply"] for side in turn["results"]] == [reply, reply]
 
 
 @pytest.mark.parametrize(

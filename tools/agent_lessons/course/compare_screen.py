@@ -17,6 +17,7 @@ _SIGNS = {"new": "+", "replayed": "↻", "dropped": "-", "bar": "█", "more": "
 _PLAIN_SIGNS = {"replayed": "=", "bar": "#", "more": ":"}
 _MOST_REPLAYED = 6
 _MOST_PROMPT_LINES = 14
+_MOST_REPLY_LINES = 12  # or one rambling reply pushes the requests off the screen
 
 
 def show_turn(names: Names, number: int, pair: tuple[Turn, Turn], new_session: bool) -> None:
@@ -38,7 +39,7 @@ def show_turn(names: Names, number: int, pair: tuple[Turn, Turn], new_session: b
     grid.add_row(*(Group(*_sent(turn, width)) for turn in pair))
     grid.add_row(*(_bar(turn, most, width - 18, style, " tokens in") for _, turn, style in sides))
     grid.add_row()
-    grid.add_row(*(Group(*_reply(turn)) for turn in pair))
+    grid.add_row(*(Group(*_reply(turn, width)) for turn in pair))
     out.print(grid)
     out.print()
     for name, turn, style in sides:
@@ -113,9 +114,12 @@ def _later_call(call: Call, first: Call, width: int) -> Text:
     return Text(one_line(printable(f"  then a call: {what}"), width), "dim")
 
 
-def _reply(turn: Turn) -> Iterator[Text]:
+def _reply(turn: Turn, width: int) -> Iterator[Text]:
     if turn.reply:
-        yield Text(printable(turn.reply.strip()), "bold")
+        lines = list(Text(printable(turn.reply.strip()), "bold").wrap(out, width))
+        yield from lines[:_MOST_REPLY_LINES]
+        if rest := lines[_MOST_REPLY_LINES:]:
+            yield Text(f"and {count(len(rest), 'more line')}, in the trace", "dim")
     yield from (Text(printable(note), "yellow") for note in turn.notes)
     if turn.error:
         yield Text(printable(turn.error), "red")
