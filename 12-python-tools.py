@@ -2,6 +2,7 @@
 
 Agno writes lesson 06's schemas from each function's signature and docstring, and runs the loop.
 A tool that changes something should ask first: the run pauses, and goes on with your answer.
+While tools are on offer, the small local model often declines questions that need none.
 
 Run
     uv run 12-python-tools.py

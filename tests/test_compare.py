@@ -15,7 +15,7 @@ def test_the_default_screen_fits_80_columns_and_stores_nothing(course, server):
     result = compare(course, COLUMNS="80")
     assert result.status == 0
     assert max(map(len, result.out.splitlines())) <= 80
-    third = result.out.split("Turn 3: Make it funnier, in under 20 words.")[1].split("Input tokens by turn")[0]
+    third = result.out.split("Turn 3: Make it funnier")[1].split("Input tokens by turn")[0]
     left, right = (
         "\n".join(line[side] for line in third.splitlines())
         for side in (slice(40), slice(40, None))

@@ -108,6 +108,8 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         if self.path == "/arize_phoenix_version":
             self._send(200, "0 (scripted)")
+        elif self.path.startswith("/v1/projects?"):
+            self._send(200, '{"data": []}')
         else:
             self._send(404, "{}")
 
