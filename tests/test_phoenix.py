@@ -4,7 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 import re
 import shutil
 import socket
+import time
 
+from agent_lessons.course.scripted import Server
 from agent_lessons.services.background import Service, free_port
 from harness import ROOT, facts, phoenix_get, phoenix_url, said, until
 import httpx2
@@ -140,15 +142,26 @@ def test_two_lessons_start_one_phoenix_and_their_first_traces_arrive(course):
     assert "Phoenix  stopped" in course.lessons("status").out
 
 
+def test_a_lesson_that_ends_waits_for_a_phoenix_that_is_only_slow(course):
+    class Slow(Server):
+        def finish_request(self, *arguments):
+            time.sleep(3.5)
+            super().finish_request(*arguments)
+
+    with Slow() as collector:
+        result = course.run("09", "hi", PHOENIX_COLLECTOR_ENDPOINT=collector.url)
+        assert len(collector.spans) == 3
+    assert "not arriving" not in result.err
+
+
 @pytest.mark.slow
-def test_a_killed_phoenix_is_started_again_and_reset_works_when_it_is_stopped(course):
+def test_a_killed_phoenix_is_started_again_and_reset_works_when_it_is_stopped(course, server):
     course.env.update(PHOENIX_COLLECTOR_ENDPOINT="", PHOENIX_PORT=str(free_port()))
     service = Service(course.home, "phoenix")
     with course.driven("09") as lesson:
         lesson.say("one")
         spans_of(course, "09-basic-agent", 3)
-        service.running().process().kill()
-        until(lambda: not service.running())
+        server.respond = lambda _: service.running().process().kill() or "Killed in mid-turn."
         lesson.say("two")
     spans_of(course, "09-basic-agent", 6)
     course.lessons("down")

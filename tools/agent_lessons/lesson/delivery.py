@@ -4,6 +4,7 @@ OpenTelemetry's batch exporter gives up after a few seconds, and does not say wh
 """
 
 from collections import deque
+from contextlib import suppress
 import threading
 import time
 
@@ -19,7 +20,7 @@ MAX_HELD_BYTES = 50_000_000
 _SPANS_PER_REQUEST = 20
 _RETRY_SECONDS = 0.5
 _EXIT_SECONDS = 1.0  # for a Phoenix that is down
-_BUSY_EXIT_SECONDS = 60  # for one that has answered, and is only slow
+_BUSY_EXIT_SECONDS = 60  # for one that is there, and only slow
 
 
 class Delivery:
@@ -30,7 +31,8 @@ class Delivery:
         self._held: deque[bytes] = deque()
         self._changed = threading.Condition()
         self._busy = False
-        self._answering = False
+        self._reachable = True  # until a request fails: a busy Phoenix can take long to answer
+        self._may_restart = True
         self._problem = ""
         self._told: set[str] = set()
         threading.Thread(target=self._work, daemon=True).start()
@@ -59,14 +61,13 @@ class Delivery:
         self.tell_of_problem()
 
     def _worth_waiting(self) -> bool:
-        return self._answering or phoenix.is_ours_and_alive(self._settings)
+        return self._reachable or phoenix.is_ours_and_alive(self._settings)
 
     def _delivered_within(self, seconds: float) -> bool:
         with self._changed:
             return self._changed.wait_for(lambda: not self._busy, seconds)
 
     def _work(self) -> None:
-        self._answering = self.api.answers()
         while True:
             with self._changed:
                 self._busy = bool(self._fresh or self._held)
@@ -77,15 +78,22 @@ class Delivery:
                 while self._held:
                     self.api.send_spans(self._held[0])
                     self._held.popleft()
-                    self._answering = True
+                    self._reachable = self._may_restart = True
             except PhoenixUnreachableError as error:
-                self._answering = error.only_busy
+                self._restart_if_dead()
+                self._reachable = error.only_busy
                 if not self._worth_waiting():
                     self._problem = phoenix.why_absent(self._settings)
                 time.sleep(_RETRY_SECONDS)
             except LessonError as error:
                 self._problem = str(error)
                 self._held.popleft()
+
+    def _restart_if_dead(self) -> None:
+        """Once for each outage, or a Phoenix that cannot start would be started for ever."""
+        with suppress(LessonError, OSError):  # one that is dying holds its port for a moment
+            if self._may_restart and phoenix.ensure_started(self._settings):
+                self._may_restart, self._problem = False, ""
 
     def _encode(self) -> None:
         while self._fresh:

@@ -42,6 +42,7 @@ def ensure_started(settings: Settings) -> bool:
             "PHOENIX_TELEMETRY_ENABLED": "false",
             "PHOENIX_ALLOW_EXTERNAL_RESOURCES": "false",
             "PHOENIX_DISABLE_AGENT_ASSISTANT": "true",
+            "PHOENIX_AGENTS_DISABLE_BASH": "true",
             "PHOENIX_ENABLE_MCP_SERVER": "false",
         }
         module = "agent_lessons.services.phoenix_server"
