@@ -3,6 +3,7 @@
 The Agent class is lesson 04's. The prompt asks the model to write what it wants done as a line
 of text. Our code finds that line, does it, and sends the result back, until the model answers.
 This is ReAct. The model never runs anything: it only writes.
+The small local model often reuses the example's numbers, so check each step that it shows.
 
 Run
     uv run 05-react-loop.py

@@ -3,6 +3,7 @@
 Lesson 05 described its actions in prose and parsed the reply. Here each request carries the
 tools as JSON schemas, and a call comes back as data. The parser is gone, but the loop is the
 same, and it is still our code that runs every tool.
+The small local model sometimes skips the lookup and guesses a fare. The steps give it away.
 
 Run
     uv run 06-tool-calling.py

@@ -50,7 +50,8 @@ with start(__file__, stores=True) as lesson:
         oldest = window[0]  # the turn that has just been answered is about to push it out
         said = oldest.input.input_content_string() if oldest.input else ""
         notes = session.summary.summary if session.summary else "(none yet)"
-        run = summariser.run(f"Notes: {notes}\n\nUser: {said}\nAssistant: {oldest.content}")
+        turn = f"User: {said}\nAssistant: {oldest.content}"
+        run = summariser.run(f"Notes: {notes}\n\n{turn}\n\nNow write the notes about the user.")
         if run.status != RunStatus.completed or not run.content:
             raise TurnFailed("The Summariser gave no summary, so the turn is not kept. Try again.")
         session.summary = SessionSummary(summary=run.content)  # Agno saves it with the session

@@ -85,6 +85,11 @@ TOTALS = [
     ("What is the fare to Coimbra?", "19"),
     ("What is 137 * 24?", "3,?288"),
     ("I need 6 tickets to Coimbra. How much is that?", "114"),
+    ("How much is a ticket to Braga?", "34"),
+    ("Price for seven people to Porto?", "189"),
+    ("What would 12 seats on the Faro train come to?", "276"),
+    ("Two of us are going to Coimbra. What do we pay?", "38"),
+    ("What is 950 / 25?", "38"),
 ]
 BOOKINGS = [
     ("Three tickets to Braga for Monday, please.", booking("Braga", 3, "Monday")),
