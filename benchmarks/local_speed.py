@@ -118,7 +118,7 @@ def beside_phoenix(settings: Settings) -> Iterator[Row]:
 
     model = local_model.ensure_running(settings)
     idle, busy = [], []
-    for _ in range(2):
+    for _ in range(5):
         idle.append(seconds())
         with TemporaryDirectory() as home:
             url = f"http://127.0.0.1:{free_port()}"

@@ -1,8 +1,9 @@
 """What the course's own code costs, against a scripted server that answers at once."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
+from itertools import count, islice
 import os
 from pathlib import Path
 import pty
@@ -13,7 +14,7 @@ import subprocess
 import sys
 from tempfile import TemporaryDirectory
 import time
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import uuid4
 
 from agent_lessons.course import catalog
@@ -24,6 +25,12 @@ import psutil
 Row = tuple[str, str, str]  # what, measured, target
 LAST_WORD = "ZZZ"
 SDKS = {"anthropic": ["02", "03"], "litellm": ["04", "05"], "openai": ["06", "07", "08"]}
+
+
+class Cost(NamedTuple):
+    seconds: float
+    stored: int
+    resident: int
 
 
 @contextmanager
@@ -119,26 +126,40 @@ def starts() -> Iterator[Row]:
             )
 
 
-def _thousand_turns(number: str, database: str = "") -> tuple[float, float, int]:
-    """Turn 1,000 against turn 100 (medians of 20), bytes stored likewise, and peak memory."""
+def _chat(number: str, database: str) -> Generator[Cost, None, None]:
+    """One endless chat, which takes a turn each time that it is asked for that turn's cost."""
     with scripted() as (server, environment):
         server.respond = lambda _: "A short reply, of about the usual length for a chat."
         environment |= {"LESSONS_DATABASE_URL": database, "LESSONS_USER": f"benchmark-{uuid4()}"}
         pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         command = [sys.executable, *lesson(number)]
-        seconds, stored, resident = [], [], 0
-        with psutil.Popen(command, env=environment, stdout=subprocess.DEVNULL, **pipes) as process:
-            for turn in range(1, 1001):
+        file = Path(environment["LESSONS_HOME"]) / "lessons.db"
+        process = psutil.Popen(command, env=environment, stdout=subprocess.DEVNULL, **pipes)
+        try:
+            for turn in count(1):
                 began = time.perf_counter()
                 print(f"This is line {turn} of a long chat.", file=process.stdin, flush=True)
                 next(line for line in process.stderr if "/redirects/traces/" in line)
-                seconds.append(time.perf_counter() - began)
-                resident = max(resident, process.memory_info().rss)
-                if turn in (100, 1000) and not database:
-                    stored.append(_bytes_in(Path(environment["LESSONS_HOME"]) / "lessons.db"))
-        assert process.wait() == 0, "a turn failed"
-    growth = stored[1] / stored[0] if stored else 0
-    return median(seconds[980:]) / median(seconds[80:100]), growth, resident
+                seconds = time.perf_counter() - began
+                yield Cost(seconds, 0 if database else _bytes_in(file), process.memory_info().rss)
+        finally:
+            process.communicate()
+            assert process.returncode == 0, "a turn failed"
+
+
+def _thousand_turns(number: str, database: str = "") -> tuple[float, float, int]:
+    """Turn 1,000 against turn 100 (medians of 20), bytes stored likewise, and peak memory.
+
+    Two chats take their last 20 turns alternately, because a machine's speed drifts.
+    """
+    with closing(_chat(number, database)) as long, closing(_chat(number, database)) as short:
+        late, early = list(islice(long, 980)), list(islice(short, 80))
+        for _ in range(20):
+            late.append(next(long))
+            early.append(next(short))
+    slow, quick = (median(cost.seconds for cost in costs[-20:]) for costs in (late, early))
+    growth = 0 if database else late[-1].stored / early[-1].stored
+    return slow / quick, growth, max(cost.resident for cost in late)
 
 
 def _bytes_in(file: Path) -> int:
