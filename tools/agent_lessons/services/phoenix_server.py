@@ -16,6 +16,8 @@ def main() -> None:
     if sys.platform == "linux" and os.getsid(0) == os.getpid():
         with suppress(OSError):  # Linux shares the CPU between sessions first, by their own nice
             Path("/proc/self/autogroup").write_text("19")
+        with suppress(OSError):  # so that a model's thread that wakes need not wait its turn
+            os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
 
     import grpc.aio
 
