@@ -3,6 +3,7 @@
 This is lesson 06 without its instrumentor, which only ever did what span() and record() do here.
 OpenTelemetry supplies the spans. OpenInference supplies their attributes' names, which is how
 Phoenix knows a model call from a tool. `lessons diff 06 08` shows just the tracing.
+The small local model sometimes skips the lookup and guesses a fare. The trace gives it away.
 
 Run
     uv run 08-tracing.py
