@@ -1,8 +1,8 @@
 """Lesson 15: a window of recent turns, and a rolling summary.
 
 Lesson 10's request grows for ever. Here only the last two turns are replayed. As a turn leaves
-that window, a second model call folds it into a summary, which rides in the system prompt. The
-request stops growing. The price is that call, and whatever the summary leaves out.
+that window, a second model call folds your line into a summary, which rides in the system prompt.
+The request stops growing. The price is that call, and what is left out: the old replies, for one.
 
 Run
     uv run 15-context-budget.py
@@ -13,6 +13,8 @@ Try
     > Name one sight to see there, in a sentence.
     > Name one dish to try there, in a sentence.
     > Name one thing to pack, in a sentence.
+    > Name one souvenir to buy, in a sentence.
+    > Name one day trip to take, in a sentence.
     > What is my seat number?
     Then type /sent.
 
@@ -32,9 +34,14 @@ from agno.session.summary import SessionSummary
 from openinference.instrumentation.agno import AgnoInstrumentor
 
 WINDOW = 2
-HOW_TO_SUMMARISE = """You keep short notes about the user. Add what the new turn tells you about
-them, with its names and numbers. Leave out their questions and all that the assistant said.
-If there is nothing to add, repeat the notes. Reply with the notes alone, in under 30 words."""
+HOW_TO_SUMMARISE = """You keep short notes about the user. Add any fact that their new message
+states, with its names and numbers. Leave out questions and requests. If there is nothing to add,
+repeat the notes."""
+TASK = """Notes so far: {notes}
+
+The user said: "{said}"
+
+Do not answer that. Write the facts known about the user, in one sentence of under 30 words."""
 
 with start(__file__, stores=True) as lesson:
     AgnoInstrumentor().instrument()
@@ -50,8 +57,7 @@ with start(__file__, stores=True) as lesson:
         oldest = window[0]  # the turn that has just been answered is about to push it out
         said = oldest.input.input_content_string() if oldest.input else ""
         notes = session.summary.summary if session.summary else "(none yet)"
-        turn = f"User: {said}\nAssistant: {oldest.content}"
-        run = summariser.run(f"Notes: {notes}\n\n{turn}\n\nNow write the notes about the user.")
+        run = summariser.run(TASK.format(notes=notes, said=said))
         if run.status != RunStatus.completed or not run.content:
             raise TurnFailed("The Summariser gave no summary, so the turn is not kept. Try again.")
         session.summary = SessionSummary(summary=run.content)  # Agno saves it with the session

@@ -266,7 +266,7 @@ def test_15_levels_off_and_keeps_an_early_fact_in_the_summary(stored, server):
     main = [request for request in server.requests if request.get("stream")]
     assert [len(request["messages"]) for request in main] == [2, 4, 6, 6, 6, 6]
     assert said(main[-1]) == ["four", "OK.", "five", "OK.", "six"]
-    assert all(f"User: {line}" in system_of(main[-1]) for line in ("seat 47", "two", "three"))
+    assert all(f'said: "{line}"' in system_of(main[-1]) for line in ("seat 47", "two", "three"))
     assert "four" not in system_of(main[-1])
     assert len(server.requests) == 6 + 4
     assert result.err.count("2 calls") == 2
