@@ -47,7 +47,7 @@ async def main(lesson: Lesson) -> None:
         agent = Agent(
             name="Helpful Assistant",
             model=OpenAIChat(id=model_id()),
-            instructions="You are a concise travel assistant. Tell the user what you find.",
+            instructions="You are a helpful, concise assistant.",
             tools=[get_fare, timetable],
         )
         await lesson.achat(agent, max_tool_rounds=5)

@@ -19,7 +19,7 @@ server = MCPServer("timetable", log_level="WARNING")
 def departures(city: str) -> str:
     """Get the times at which trains leave for a city."""
     if times := DEPARTURES.get(city.strip().lower()):
-        return f"Trains to {city} leave at {' and '.join(times)}."
+        return f"Timetable for {city}: first train {times[0]}, last train {times[-1]}"
     return f"No trains go to {city}."
 
 
