@@ -45,6 +45,16 @@ def test_line_editing_history_help_and_ctrl_d(course, server):
     assert [said(request) for request in server.requests] == [["hello"]] * 2
 
 
+@pytest.mark.parametrize("lesson", ["01", "02"])
+def test_ctrl_d_leaves_the_shell_a_fresh_line(course, lesson):
+    terminal = Terminal(course, lesson)
+    terminal.wait_for("User>")
+    terminal.type("\x04")
+    assert terminal.exit_status() == 0
+    assert terminal.text.endswith("User>")
+    assert b"\n" in terminal.raw.split(b"User>")[-1]
+
+
 @pytest.mark.parametrize("lesson", ["06", "10", "13"])
 def test_ctrl_c_cancels_the_reply_and_the_chat_goes_on(course, server, lesson):
     released = threading.Event()

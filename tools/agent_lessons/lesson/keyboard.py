@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from agent_lessons import console
 from agent_lessons.errors import TurnFailed
 from agent_lessons.lesson import display
+from agent_lessons.lesson.terminal import read_input
 from agent_lessons.text import storable
 
 if TYPE_CHECKING:
@@ -47,7 +48,7 @@ def confirm(question: str) -> bool:
 
 
 def _plain_line() -> str | None:
-    line = rest = sys.stdin.readline(MAX_MESSAGE_LENGTH + 2)
+    line = rest = read_input(MAX_MESSAGE_LENGTH + 2)
     while len(rest) > MAX_MESSAGE_LENGTH and not rest.endswith("\n"):
         rest = sys.stdin.readline(MAX_MESSAGE_LENGTH + 2)
     return line or None

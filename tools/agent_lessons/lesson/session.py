@@ -51,7 +51,7 @@ class Session:
         if self.resumed:
             return f"Session: {self.name}, resumed for {self.settings.user}"
         flags = shlex.join(["--user", self.settings.user, "--session", self.name])
-        return f"Session: new. Resume it later with --continue, or {flags}"
+        return f"Session: new. Resume it later with --continue, or with\n  {flags}"
 
     def attach(self, agent: "Agent | Team") -> None:
         self._agent = agent

@@ -40,6 +40,14 @@ class _Output(io.TextIOBase):
         return len(text)
 
 
+def read_input(limit: int = -1) -> str:
+    """A line of standard input. A terminal echoes no line end for Ctrl-D, so this adds one."""
+    line = sys.stdin.readline(limit)
+    if not line and sys.stdin.isatty():
+        print(file=sys.stderr)
+    return line
+
+
 def terminal_reading(next_line: Callable[[], str | None]) -> Terminal:
     return Terminal(cast(TextIO, _Input(next_line)), cast(TextIO, _Output()))
 
@@ -51,7 +59,7 @@ def plain_terminal(file: str) -> Iterator[Terminal]:
         parse_arguments(Path(file), stores=False, flags={})
         with suppress(LessonError):  # this lesson needs no settings, so wrong ones do not stop it
             progress.record(load_settings(Path(file).parent).home, Path(file).stem, "ran")
-        yield Terminal(sys.stdin, cast(TextIO, _Output()))
+        yield terminal_reading(lambda: line.removesuffix("\n") if (line := read_input()) else None)
 
 
 def exit_cleanly_on_signals() -> None:
