@@ -38,7 +38,7 @@ def test_each_refusal_is_named_and_never_replayed(course, server, lesson):
     messages = [
         line
         for line in result.err.splitlines()[2:]
-        if "/redirects/" not in line and not line.startswith("Session")
+        if "/redirects/" not in line and not line.startswith(("Session", "  --user"))
     ]
     for message, words in zip(messages, faults, strict=True):
         assert words in message
