@@ -54,7 +54,7 @@ class Lesson:
         self._tracing = Tracing(file.stem, settings)
         self._chat = Conversation(file, session)
         self._failed = False
-        terminal = terminal_reading(lambda: self._next_line(own_loop=True))
+        terminal = terminal_reading(self._readline)
         self.input: TextIO = terminal.input
         self.output: TextIO = terminal.output
 
@@ -168,6 +168,10 @@ class Lesson:
             from agent_lessons.lesson import agno_run
 
             agno_run.run(agent, attempt, shown)
+
+    def _readline(self) -> str:
+        line = self._next_line(own_loop=True)
+        return "" if line is None else f"{line}\n"
 
     def _next_line(self, own_loop: bool) -> str | None:
         leaving = commands.EXIT_COMMANDS + (() if own_loop else commands.EXIT_WORDS)

@@ -24,12 +24,11 @@ class Terminal:
 
 
 class _Input(io.TextIOBase):
-    def __init__(self, next_line: Callable[[], str | None]) -> None:
-        self._next_line = next_line
+    def __init__(self, readline: Callable[[], str]) -> None:
+        self._readline = readline
 
     def readline(self, size: int = -1, /) -> str:  # type: ignore[override]
-        line = self._next_line()
-        return "" if line is None else f"{line}\n"
+        return self._readline()
 
 
 class _Output(io.TextIOBase):
@@ -48,8 +47,8 @@ def read_input(limit: int = -1) -> str:
     return line
 
 
-def terminal_reading(next_line: Callable[[], str | None]) -> Terminal:
-    return Terminal(cast(TextIO, _Input(next_line)), cast(TextIO, _Output()))
+def terminal_reading(readline: Callable[[], str]) -> Terminal:
+    return Terminal(cast(TextIO, _Input(readline)), cast(TextIO, _Output()))
 
 
 @contextmanager
@@ -59,7 +58,7 @@ def plain_terminal(file: str) -> Iterator[Terminal]:
         parse_arguments(Path(file), stores=False, flags={})
         with suppress(LessonError):  # this lesson needs no settings, so wrong ones do not stop it
             progress.record(load_settings(Path(file).parent).home, Path(file).stem, "ran")
-        yield terminal_reading(lambda: line.removesuffix("\n") if (line := read_input()) else None)
+        yield terminal_reading(read_input)
 
 
 def exit_cleanly_on_signals() -> None:
