@@ -13,7 +13,6 @@ import time
 from typing import Any
 
 from agent_lessons.course import catalog
-from agent_lessons.course.driver import DrivenLesson
 from agent_lessons.course.scripted import Server, without_settings
 from agent_lessons.services import local_model, phoenix
 from agent_lessons.services.background import free_port
@@ -21,6 +20,7 @@ from agent_lessons.services.model_files import chosen_model
 from agent_lessons.services.model_server import CONTEXT_TOKENS, thread_count
 from agent_lessons.settings import Endpoint, Settings
 from agent_lessons.turns.record import Turn
+from agent_lessons.workbench.driver import DrivenLesson
 import httpx2
 from overhead import Row
 

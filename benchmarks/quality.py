@@ -13,8 +13,8 @@ from tempfile import TemporaryDirectory
 
 from agent_lessons import console
 from agent_lessons.course import catalog
-from agent_lessons.course.driver import DrivenLesson
 from agent_lessons.turns.record import Turn
+from agent_lessons.workbench.driver import DrivenLesson
 from cases import TRY_POINTS, VARIED, Case, Row
 
 

@@ -2,7 +2,7 @@
 
 from agent_lessons.course import catalog
 from agent_lessons.course.scripted import Reply
-from agent_lessons.lesson.docstring import read_docstring
+from agent_lessons.material.docstring import read_docstring
 from agent_lessons.services.background import free_port
 from harness import ROOT, said
 import pytest
@@ -62,7 +62,7 @@ def test_init_never_overwrites(course):
     assert "left 1 that" in course.lessons("init", "copy").out
     assert mine.read_text() == "mine"
     assert len(list(mine.parent.glob("[01]*.py"))) == 16
-    assert (mine.parent / "tools" / "agent_lessons" / "settings.py").exists()
+    assert (mine.parent / "tools" / "agent_lessons" / "lesson.py").exists()
 
 
 def test_doctor_says_where_each_setting_came_from_and_asks_once(course, server):

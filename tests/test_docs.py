@@ -5,7 +5,7 @@ import shlex
 
 import agent_lessons
 from agent_lessons.course import catalog, cli
-from agent_lessons.lesson.docstring import read_docstring
+from agent_lessons.material.docstring import read_docstring
 from agent_lessons.settings import NAMES
 from harness import ROOT
 import pytest

@@ -4,8 +4,8 @@ import json
 import threading
 
 from agent_lessons.course.scripted import Reply
-from agent_lessons.lesson.keyboard import MAX_MESSAGE_LENGTH
 from agent_lessons.services.background import free_port
+from agent_lessons.terminal.keyboard import MAX_MESSAGE_LENGTH
 from harness import roots, said
 import pytest
 

@@ -3,8 +3,8 @@
 import re
 
 from agent_lessons import calculate
-from agent_lessons.lesson.markdown import MarkdownStream
-from agent_lessons.lesson.session import id_parts, session_id
+from agent_lessons.storage.session import id_parts, session_id
+from agent_lessons.terminal.markdown import MarkdownStream
 from agent_lessons.text import printable
 from harness import imported
 from hypothesis import given

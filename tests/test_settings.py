@@ -3,9 +3,8 @@
 import os
 from pathlib import Path
 
-from agent_lessons import addresses
 from agent_lessons.errors import UsageError
-from agent_lessons.settings import NAMES, export, load_settings
+from agent_lessons.settings import NAMES, addresses, export, load_settings
 from harness import ROOT
 from hypothesis import given
 from hypothesis import strategies as st

@@ -20,14 +20,14 @@ os.environ.update(
 gc.set_threshold(100_000)
 
 if TYPE_CHECKING:
-    from agent_lessons.arithmetic import calculate
+    from agent_lessons.agno_support.model import OpenAIChat
     from agent_lessons.errors import TurnFailed
-    from agent_lessons.lesson.agno_model import OpenAIChat
-    from agent_lessons.lesson.display import show_step
-    from agent_lessons.lesson.endpoint import client_limits, model_id
-    from agent_lessons.lesson.running import Lesson, turn
-    from agent_lessons.lesson.startup import start
-    from agent_lessons.lesson.terminal import plain_terminal
+    from agent_lessons.lesson import Lesson, turn
+    from agent_lessons.material.arithmetic import calculate
+    from agent_lessons.services.endpoint import client_limits, model_id
+    from agent_lessons.startup import start
+    from agent_lessons.terminal.display import show_step
+    from agent_lessons.terminal.streams import plain_terminal
 
 __all__ = [
     "Lesson",
@@ -43,16 +43,16 @@ __all__ = [
 ]
 
 _MODULES = {
-    "Lesson": "lesson.running",
-    "OpenAIChat": "lesson.agno_model",
+    "Lesson": "lesson",
+    "OpenAIChat": "agno_support.model",
     "TurnFailed": "errors",
-    "calculate": "arithmetic",
-    "client_limits": "lesson.endpoint",
-    "model_id": "lesson.endpoint",
-    "plain_terminal": "lesson.terminal",
-    "show_step": "lesson.display",
-    "start": "lesson.startup",
-    "turn": "lesson.running",
+    "calculate": "material.arithmetic",
+    "client_limits": "services.endpoint",
+    "model_id": "services.endpoint",
+    "plain_terminal": "terminal.streams",
+    "show_step": "terminal.display",
+    "start": "startup",
+    "turn": "lesson",
 }
 
 

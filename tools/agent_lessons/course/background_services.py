@@ -1,7 +1,6 @@
 """`lessons up`, `lessons status` and `lessons down`."""
 
-from agent_lessons.lesson import endpoint
-from agent_lessons.services import local_model, phoenix
+from agent_lessons.services import endpoint, local_model, phoenix
 from agent_lessons.services.background import started_services
 from agent_lessons.services.phoenix_api import PhoenixApi
 from agent_lessons.settings import Settings

@@ -5,7 +5,7 @@ from pathlib import Path
 import re
 
 from agent_lessons.errors import UsageError
-from agent_lessons.lesson.docstring import read_docstring, try_turns
+from agent_lessons.material.docstring import read_docstring, try_turns
 
 PACKAGE = Path(__file__).resolve().parents[1]
 _BUNDLED = PACKAGE / "bundled"  # put there when a wheel is built

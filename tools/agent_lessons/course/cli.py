@@ -85,7 +85,7 @@ def _dispatch(asked: argparse.Namespace) -> int:
             runpy.run_path(str(path), run_name="__main__")
             return 0
         case "compare":
-            from agent_lessons.course.compare import compare
+            from agent_lessons.workbench.compare import compare
 
             if len(asked.lessons) not in (0, 2):
                 raise UsageError("Name two lessons, as in `compare 02 03`, or none for 09 and 10.")

@@ -13,14 +13,14 @@ from urllib.parse import urlsplit
 
 from agent_lessons.console import out
 from agent_lessons.course import catalog
+from agent_lessons.engine.failures import explain
 from agent_lessons.errors import LessonError
-from agent_lessons.lesson import database, endpoint
-from agent_lessons.lesson.failures import explain
-from agent_lessons.services import phoenix
+from agent_lessons.services import endpoint, phoenix
 from agent_lessons.services.background import port_is_taken
 from agent_lessons.services.model_files import chosen_model, is_intact
 from agent_lessons.services.phoenix_api import PhoenixApi
 from agent_lessons.settings import Api, Settings, export, load_settings
+from agent_lessons.storage import database
 from agent_lessons.text import printable, redacted
 from rich.text import Text
 

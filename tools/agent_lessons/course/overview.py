@@ -6,9 +6,9 @@ from pathlib import Path
 
 from agent_lessons.console import out
 from agent_lessons.course import catalog
-from agent_lessons.lesson import progress
-from agent_lessons.lesson.docstring import read_docstring
+from agent_lessons.material.docstring import read_docstring
 from agent_lessons.settings import Settings
+from agent_lessons.storage import progress
 from agent_lessons.text import printable
 from rich.table import Table
 from rich.text import Text

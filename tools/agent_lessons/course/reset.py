@@ -10,11 +10,11 @@ from urllib.parse import quote
 from agent_lessons import console
 from agent_lessons.course import catalog
 from agent_lessons.errors import LessonError, UsageError
-from agent_lessons.lesson import database
-from agent_lessons.lesson.session import id_parts, table
 from agent_lessons.services import phoenix
 from agent_lessons.services.phoenix_api import PhoenixApi
 from agent_lessons.settings import Settings, checked_name
+from agent_lessons.storage import database
+from agent_lessons.storage.session import id_parts, table
 from agent_lessons.text import count, printable
 from sqlalchemy import select
 

@@ -12,7 +12,7 @@ import psutil
 CONTEXT_TOKENS = 8192
 MAX_REPLY_TOKENS = 1024  # a small model that starts repeating itself must stop some time
 IDLE_SECONDS = 30 * 60
-TEMPLATE = Path(__file__).with_name("chat_template.jinja")
+TEMPLATE = Path(__file__).parents[1] / "material" / "chat_template.jinja"
 
 
 def thread_count() -> int:

@@ -5,9 +5,9 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import quote
 
-from agent_lessons.addresses import is_loopback
 from agent_lessons.errors import LessonError
 from agent_lessons.settings import Settings
+from agent_lessons.settings.addresses import is_loopback
 import httpx2
 
 

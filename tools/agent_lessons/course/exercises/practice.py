@@ -10,7 +10,7 @@ from agent_lessons.course.catalog import LessonFile
 from agent_lessons.course.exercises.tasks import EXERCISES, Exercise
 from agent_lessons.course.exercises.trial import MismatchError, trial_of
 from agent_lessons.errors import UsageError
-from agent_lessons.lesson import progress
+from agent_lessons.storage import progress
 from agent_lessons.text import printable
 from rich.table import Table
 from rich.text import Text

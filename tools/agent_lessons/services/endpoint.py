@@ -4,8 +4,8 @@ import os
 from typing import Any
 from urllib.parse import urlsplit
 
-from agent_lessons.addresses import is_loopback
 from agent_lessons.settings import DEFAULT_MODEL_IDS, Api, Endpoint, Settings
+from agent_lessons.settings.addresses import is_loopback
 
 DEFAULT_TIMEOUT = 120
 SAME_MACHINE_TIMEOUT = 900  # a small CPU needs minutes to read a long conversation

@@ -5,8 +5,8 @@ from contextlib import AsyncExitStack, asynccontextmanager, redirect_stderr
 from pathlib import Path
 
 from agent_lessons.errors import LessonError
-from agent_lessons.lesson.attempt import current_attempt
 from agent_lessons.text import one_line
+from agent_lessons.turns.attempt import current_attempt
 from agno.tools.mcp import MCPTools
 
 

@@ -10,7 +10,7 @@ import sys
 from typing import IO, Self
 
 from agent_lessons.errors import LessonError
-from agent_lessons.lesson.display import RECORD_PREFIX
+from agent_lessons.terminal.display import RECORD_PREFIX
 from agent_lessons.turns.record import Turn
 from pydantic import TypeAdapter
 

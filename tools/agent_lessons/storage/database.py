@@ -7,12 +7,12 @@ from pathlib import Path
 import sqlite3
 from typing import TYPE_CHECKING, Any
 
+from agent_lessons.agno_support.logs import silence_agno
 from agent_lessons.errors import LessonError
-from agent_lessons.lesson.agno_log import silence_agno
-from agent_lessons.lesson.attempt import current_attempt
-from agent_lessons.lesson.migration import migrate
 from agent_lessons.settings import Settings, make_folder
+from agent_lessons.storage.migration import migrate
 from agent_lessons.text import one_line, storable
+from agent_lessons.turns.attempt import current_attempt
 from agno.db.utils import CustomJSONEncoder
 from sqlalchemy import Engine, create_engine, event, make_url
 from sqlalchemy.exc import SQLAlchemyError

@@ -8,11 +8,11 @@ import re
 from typing import Any, ClassVar
 from uuid import uuid4
 
+from agent_lessons.agno_support.context_fit import ContextFit
 from agent_lessons.errors import TurnFailed
-from agent_lessons.lesson.attempt import current_attempt
-from agent_lessons.lesson.context_fit import ContextFit
-from agent_lessons.lesson.endpoint import client_limits
+from agent_lessons.services.endpoint import client_limits
 from agent_lessons.text import storable
+from agent_lessons.turns.attempt import current_attempt
 from agno.models.message import Message
 from agno.models.openai import OpenAIChat as AgnoOpenAIChat
 from agno.models.response import ModelResponse

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 
-from agent_lessons.lesson.attempt import current_attempt
-from agent_lessons.lesson.failures import is_too_long
+from agent_lessons.engine.failures import is_too_long
 from agent_lessons.text import count
+from agent_lessons.turns.attempt import current_attempt
 from agno.models.message import Message
 
 

@@ -10,13 +10,13 @@ import signal
 from typing import TYPE_CHECKING, Any
 
 from agent_lessons.errors import TurnFailed
-from agent_lessons.lesson import display, keyboard
-from agent_lessons.lesson.attempt import Attempt
+from agent_lessons.terminal import display, keyboard
 from agent_lessons.text import printable
+from agent_lessons.turns.attempt import Attempt
 from agent_lessons.turns.why import Abilities
 
 if TYPE_CHECKING:
-    from agent_lessons.lesson.session import Session
+    from agent_lessons.storage.session import Session
     from agno.agent import Agent
     from agno.team import Team
 

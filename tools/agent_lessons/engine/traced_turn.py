@@ -5,9 +5,9 @@ from contextlib import contextmanager
 import time
 
 from agent_lessons.errors import TurnFailed
-from agent_lessons.lesson.attempt import Attempt, in_progress
-from agent_lessons.lesson.tracing import Tracing
 from agent_lessons.text import redacted
+from agent_lessons.tracing.provider import Tracing
+from agent_lessons.turns.attempt import Attempt, in_progress
 from agent_lessons.turns.from_spans import calls_in
 from agent_lessons.turns.record import Turn
 from opentelemetry.trace import StatusCode, format_trace_id

@@ -8,22 +8,22 @@ import sys
 from typing import TYPE_CHECKING, Any, TextIO
 
 from agent_lessons import console
+from agent_lessons.engine.failures import explain
+from agent_lessons.engine.traced_turn import traced_turn
 from agent_lessons.errors import LessonError, UsageError
-from agent_lessons.lesson import commands, display, keyboard
-from agent_lessons.lesson.attempt import MAX_TOOL_ROUNDS, Attempt
-from agent_lessons.lesson.conversation import Conversation
-from agent_lessons.lesson.failures import explain
-from agent_lessons.lesson.terminal import terminal_reading
-from agent_lessons.lesson.traced_turn import traced_turn
-from agent_lessons.lesson.tracing import Tracing
 from agent_lessons.services import phoenix
 from agent_lessons.settings import Api, Settings, make_folder
+from agent_lessons.terminal import commands, display, keyboard
+from agent_lessons.terminal.conversation import Conversation
+from agent_lessons.terminal.streams import terminal_reading
 from agent_lessons.text import redacted, storable
+from agent_lessons.tracing.provider import Tracing
+from agent_lessons.turns.attempt import MAX_TOOL_ROUNDS, Attempt
 from agent_lessons.turns.record import Turn
 from agent_lessons.turns.why import Abilities
 
 if TYPE_CHECKING:
-    from agent_lessons.lesson.session import Session
+    from agent_lessons.storage.session import Session
     from agno.agent import Agent
     from agno.db.base import BaseDb
     from agno.team import Team
@@ -104,7 +104,7 @@ class Lesson:
 
     async def achat(self, agent: "Agent | Team", *, max_tool_rounds: int = MAX_TOOL_ROUNDS) -> None:
         """`chat`, for an agent whose tools need an event loop."""
-        from agent_lessons.lesson import agno_run
+        from agent_lessons.agno_support import runner as agno_run
 
         self._adopt(agent, None)
         with agno_run.plain_ctrl_c():
@@ -115,7 +115,7 @@ class Lesson:
 
     def connected(self, tools: "MCPTools") -> "AbstractAsyncContextManager[MCPTools]":
         """`async with tools`, except that a server that does not start stops the lesson."""
-        from agent_lessons.lesson.mcp_connection import connected
+        from agent_lessons.agno_support.mcp_connection import connected
 
         return connected(tools, make_folder(self._settings.home / "logs") / "mcp-server.log")
 
@@ -154,7 +154,7 @@ class Lesson:
         if callable(agent):
             self._chat.abilities = Abilities(history=history is not None)
         else:
-            from agent_lessons.lesson import agno_run
+            from agent_lessons.agno_support import runner as agno_run
 
             self._chat.abilities = agno_run.adopt(agent, self._session)
         if keyboard.is_person():
@@ -165,7 +165,7 @@ class Lesson:
             attempt.reply = storable(agent(attempt.said))
             display.reply.write(attempt.reply if shown else "")
         else:
-            from agent_lessons.lesson import agno_run
+            from agent_lessons.agno_support import runner as agno_run
 
             agno_run.run(agent, attempt, shown)
 

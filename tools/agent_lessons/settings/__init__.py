@@ -10,9 +10,9 @@ from typing import Literal
 import unicodedata
 from urllib.parse import unquote, urlsplit
 
-from agent_lessons import addresses
-from agent_lessons.env_file import read_env_file
 from agent_lessons.errors import UsageError
+from agent_lessons.settings import addresses
+from agent_lessons.settings.env_file import read_env_file
 from agent_lessons.text import keep_secret
 import platformdirs
 

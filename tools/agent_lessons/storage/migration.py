@@ -16,7 +16,7 @@ from packaging.version import Version
 from sqlalchemy import text
 
 if TYPE_CHECKING:
-    from agent_lessons.lesson.database import Database
+    from agent_lessons.storage.database import Database
 
 # The course's own format: the table names, and what a session id is made of.
 FORMAT = 1

@@ -5,13 +5,13 @@ import re
 from typing import TYPE_CHECKING
 
 from agent_lessons import console
-from agent_lessons.lesson.conversation import Conversation
-from agent_lessons.lesson.sent_view import show_sent
+from agent_lessons.terminal.conversation import Conversation
+from agent_lessons.terminal.sent_view import show_sent
 from agent_lessons.text import count
 from agent_lessons.turns.why import Saying, mentions, why
 
 if TYPE_CHECKING:
-    from agent_lessons.lesson.session import Session
+    from agent_lessons.storage.session import Session
 
 _COMMAND = re.compile(r"/([A-Za-z]+)(?:\s+(.*))?", re.DOTALL)
 EXIT_COMMANDS = ("/exit", "/quit")

@@ -10,13 +10,14 @@ import sys
 import tempfile
 
 from agent_lessons import console
-from agent_lessons.course import catalog, compare_screen
+from agent_lessons.course import catalog
 from agent_lessons.course.catalog import LessonFile
-from agent_lessons.course.driver import NEW_SESSION, DrivenLesson
 from agent_lessons.errors import UsageError
-from agent_lessons.lesson.commands import is_command
 from agent_lessons.settings import load_settings
+from agent_lessons.terminal.commands import is_command
 from agent_lessons.turns.record import Turn
+from agent_lessons.workbench import compare_screen
+from agent_lessons.workbench.driver import NEW_SESSION, DrivenLesson
 
 Pair = tuple[Turn, Turn]
 

@@ -11,9 +11,9 @@ from typing import TextIO, cast
 
 from agent_lessons import console
 from agent_lessons.errors import LessonError
-from agent_lessons.lesson import progress
-from agent_lessons.lesson.arguments import parse_arguments
 from agent_lessons.settings import load_settings
+from agent_lessons.storage import progress
+from agent_lessons.terminal.arguments import parse_arguments
 from agent_lessons.text import printable
 
 

@@ -8,8 +8,8 @@ import time
 from typing import TYPE_CHECKING, Any
 
 from agent_lessons.errors import LessonError
-from agent_lessons.lesson import database
 from agent_lessons.settings import Settings, checked_name
+from agent_lessons.storage import database
 from agent_lessons.turns.why import Saying
 from agno.db.schemas import UserMemory
 from sqlalchemy import Table, select

@@ -6,7 +6,7 @@ import os
 import sys
 
 from agent_lessons import console
-from agent_lessons.lesson.markdown import MarkdownStream
+from agent_lessons.terminal.markdown import MarkdownStream
 from agent_lessons.text import count, one_line, printable, redacted
 from agent_lessons.turns.record import Turn
 from rich.text import Text

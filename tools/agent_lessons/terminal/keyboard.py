@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 from agent_lessons import console
 from agent_lessons.errors import TurnFailed
-from agent_lessons.lesson import display
-from agent_lessons.lesson.terminal import read_input
+from agent_lessons.terminal import display
+from agent_lessons.terminal.streams import read_input
 from agent_lessons.text import storable
 
 if TYPE_CHECKING:

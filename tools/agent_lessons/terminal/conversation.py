@@ -9,7 +9,7 @@ from agent_lessons.turns.record import Turn
 from agent_lessons.turns.why import Abilities
 
 if TYPE_CHECKING:
-    from agent_lessons.lesson.session import Session
+    from agent_lessons.storage.session import Session
 
 
 @dataclass

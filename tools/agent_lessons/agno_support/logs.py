@@ -2,7 +2,7 @@
 
 import logging
 
-from agent_lessons.lesson.attempt import current_attempt
+from agent_lessons.turns.attempt import current_attempt
 import agno.utils.log  # noqa: F401  (sets up the handlers that are replaced here)
 
 

@@ -9,12 +9,13 @@ import sys
 
 from agent_lessons import console
 from agent_lessons.errors import LessonError
-from agent_lessons.lesson import display, endpoint, progress
-from agent_lessons.lesson.arguments import parse_arguments
-from agent_lessons.lesson.running import Lesson
-from agent_lessons.lesson.terminal import exit_cleanly_on_signals
-from agent_lessons.services import phoenix
+from agent_lessons.lesson import Lesson
+from agent_lessons.services import endpoint, phoenix
 from agent_lessons.settings import Api, checked_name, export, load_settings
+from agent_lessons.storage import progress
+from agent_lessons.terminal import display
+from agent_lessons.terminal.arguments import parse_arguments
+from agent_lessons.terminal.streams import exit_cleanly_on_signals
 
 
 @contextmanager
@@ -40,7 +41,7 @@ def start(
 
         session = None
         if stores:
-            from agent_lessons.lesson.session import open_session
+            from agent_lessons.storage.session import open_session
 
             session = open_session(settings, path.stem, arguments.session, arguments.latest)
         if phoenix.ensure_started(settings):
@@ -83,7 +84,7 @@ def start(
 
 def _quieten_libraries() -> None:
     if "agno" in sys.modules:
-        from agent_lessons.lesson.agno_log import silence_agno
+        from agent_lessons.agno_support.logs import silence_agno
 
         silence_agno()
     if litellm := sys.modules.get("litellm"):  # it prints advice to standard output on any error

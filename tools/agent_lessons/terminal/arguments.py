@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Mapping
 from pathlib import Path
 
-from agent_lessons.lesson.docstring import read_docstring
+from agent_lessons.material.docstring import read_docstring
 
 
 def parse_arguments(path: Path, stores: bool, flags: Mapping[str, str]) -> argparse.Namespace:

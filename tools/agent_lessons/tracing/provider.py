@@ -7,10 +7,10 @@ import os
 import sys
 from typing import Any
 
-from agent_lessons.lesson.delivery import Delivery
-from agent_lessons.lesson.other_back_end import other_back_end
 from agent_lessons.settings import Settings
 from agent_lessons.text import redacted, storable
+from agent_lessons.tracing.delivery import Delivery
+from agent_lessons.tracing.other_back_end import other_back_end
 from agent_lessons.turns.from_spans import KIND
 from opentelemetry import trace
 from opentelemetry.sdk.resources import Resource

@@ -1,0 +1,1 @@
+"""Runs one turn and emits its events. Nothing here prints or reads the keyboard."""

@@ -1,1 +1,0 @@
-"""What a running lesson uses: start-up, the model, tracing, storage, chat and display."""

@@ -1,0 +1,1 @@
+"""The database: sessions, migrations and the log of turns."""

@@ -1,0 +1,1 @@
+"""One front end of the engine: the keyboard, the screen and the chat's commands."""

@@ -1,0 +1,1 @@
+"""The tracer provider, and the delivery of its spans."""
