@@ -13,7 +13,7 @@ import time
 from typing import Any
 
 from agent_lessons.course import catalog
-from agent_lessons.course.scripted import Server, without_settings
+from agent_lessons.scripted import Server, without_settings
 from agent_lessons.services import local_model, phoenix
 from agent_lessons.services.background import free_port
 from agent_lessons.services.model_files import chosen_model

@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import tempfile
 
-from agent_lessons.course.scripted import Server, without_settings
+from agent_lessons.scripted import Server, without_settings
 from agent_lessons.services.background import free_port
 from harness import Course, Postgres
 from hypothesis import settings

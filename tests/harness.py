@@ -13,7 +13,7 @@ import time
 import uuid
 
 from agent_lessons.course import catalog
-from agent_lessons.course.scripted import Reply
+from agent_lessons.scripted import Reply
 from agent_lessons.services.background import free_port, started_services
 from agent_lessons.workbench.driver import DrivenLesson
 import httpx2

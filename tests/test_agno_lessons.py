@@ -3,7 +3,7 @@
 import json
 import signal
 
-from agent_lessons.course.scripted import Reply, tokens_in
+from agent_lessons.scripted import Reply, tokens_in
 from harness import Terminal, call, facts, of_kind, posix_only, roles, roots, said, system_of, until
 import psutil
 import pytest

@@ -1,8 +1,8 @@
 """The `lessons` command, and the doctor."""
 
 from agent_lessons.course import catalog
-from agent_lessons.course.scripted import Reply
 from agent_lessons.material.docstring import read_docstring
+from agent_lessons.scripted import Reply
 from agent_lessons.services.background import free_port
 from harness import ROOT, said
 import pytest

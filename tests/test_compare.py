@@ -2,7 +2,7 @@
 
 import json
 
-from agent_lessons.course.scripted import Reply
+from agent_lessons.scripted import Reply
 from harness import ROOT, facts, said, system_of
 import pytest
 

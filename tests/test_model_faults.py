@@ -3,7 +3,7 @@
 import json
 import threading
 
-from agent_lessons.course.scripted import Reply
+from agent_lessons.scripted import Reply
 from agent_lessons.services.background import free_port
 from agent_lessons.terminal.keyboard import MAX_MESSAGE_LENGTH
 from harness import roots, said

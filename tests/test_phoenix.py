@@ -6,7 +6,7 @@ import shutil
 import socket
 import time
 
-from agent_lessons.course.scripted import Server
+from agent_lessons.scripted import Server
 from agent_lessons.services.background import Service, free_port
 from harness import ROOT, facts, phoenix_get, phoenix_url, said, until
 import httpx2

@@ -3,7 +3,7 @@
 import signal
 import threading
 
-from agent_lessons.course.scripted import Server
+from agent_lessons.scripted import Server
 from agent_lessons.services.background import free_port
 from harness import Terminal, posix_only, roots, said, until
 import pytest

@@ -1,6 +1,6 @@
 """The record of a turn agrees with the request bodies that the server really received."""
 
-from agent_lessons.course.scripted import Reply, tokens_in
+from agent_lessons.scripted import Reply, tokens_in
 from agent_lessons.turns.marks import Transcript
 from agent_lessons.turns.record import Call, Message, Turn
 from harness import call, facts, text_of

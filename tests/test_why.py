@@ -1,6 +1,6 @@
 """/why gives one verdict, with its evidence, and calls no model."""
 
-from agent_lessons.course.scripted import Reply
+from agent_lessons.scripted import Reply
 from harness import facts
 
 

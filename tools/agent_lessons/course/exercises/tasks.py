@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import json
 
 from agent_lessons.course.exercises.trial import Trial, expect, expect_in
-from agent_lessons.course.scripted import Reply
+from agent_lessons.scripted import Reply
 
 Check = Callable[[Trial], None]
 

@@ -9,8 +9,8 @@ import subprocess
 import sys
 from tempfile import TemporaryDirectory
 
-from agent_lessons.course.scripted import Json, Reply, Server, Span, without_settings
 from agent_lessons.errors import LessonError
+from agent_lessons.scripted import Json, Reply, Server, Span, without_settings
 import psutil
 
 TIME_LIMIT = 60
