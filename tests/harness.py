@@ -18,6 +18,7 @@ from agent_lessons.services.background import free_port, started_services
 from agent_lessons.workbench.driver import DrivenLesson
 import httpx2
 import pytest
+import warm
 
 ROOT = Path(__file__).resolve().parents[1]
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals or terminals")
@@ -32,6 +33,12 @@ class Result:
     @property
     def trace_ids(self):
         return re.findall(r"/redirects/traces/(\w+)", self.err)
+
+
+def _result(status, *streams):
+    out, err = (raw.decode(errors="replace").replace(os.linesep, "\n") for raw in streams)
+    assert "Traceback" not in out + err, out + err
+    return Result(status, out, err)
 
 
 class Course:
@@ -54,17 +61,20 @@ class Course:
             capture_output=True,
             timeout=timeout,
         )
-        out, err = (raw.decode(errors="replace") for raw in (done.stdout, done.stderr))
-        assert "Traceback" not in out + err, out + err
-        return Result(done.returncode, *(s.replace(os.linesep, "\n") for s in (out, err)))
+        return _result(done.returncode, done.stdout, done.stderr)
+
+    def script(self, file, *arguments, stdin="", timeout=400, **settings):
+        """`python`, without the seconds that it takes to import the SDKs."""
+        typed = stdin.encode() if isinstance(stdin, str) else stdin
+        command = [str(file), *map(str, arguments)]
+        return _result(*warm.run(command, typed, self.env | settings, self.folder, timeout))
 
     def run(self, lesson, *lines, flags=(), **settings):
         stdin = "".join(f"{line}\n" for line in lines)
-        return self.python(path_of(lesson), *flags, stdin=stdin, **settings)
+        return self.script(path_of(lesson), *flags, stdin=stdin, **settings)
 
     def lessons(self, *arguments, **options):
-        code = "from agent_lessons.course.cli import main; main()"
-        return self.python("-c", code, *arguments, **options)
+        return self.script(ROOT / "tests" / "lessons_command.py", *arguments, **options)
 
     def driven(self, lesson, *flags, **settings):
         """For a test that acts between turns, or reads their records."""
