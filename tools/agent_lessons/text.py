@@ -1,10 +1,13 @@
 """Keeps text as text: fit to store, harmless to print, and free of keys."""
 
 import re
+import unicodedata
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _CONTROL = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_SHORTEST_SECRET = 8  # hiding a stand-in key such as "ollama" would mangle ordinary words
+_SHORTEST_SECRET = 8
+# "anything", "lm-studio" and "postgres" are keys that people use, and also words in a reply.
+_ORDINARY_WORDS = re.compile("[A-Za-z][a-z_-]{0,18}")
 _secrets: set[str] = set()
 
 
@@ -24,10 +27,27 @@ def keep_secret(secret: str | None) -> None:
         _secrets.add(secret)
 
 
-def redacted(text: str) -> str:
-    for secret in sorted(_secrets, key=len, reverse=True):
+def redacted(text: str, words_too: bool = False) -> str:
+    """Hide the secrets. One that is an ordinary word stays, except in an error's message."""
+    for secret in _hidden(words_too):
         text = text.replace(secret, "[hidden]")
     return text
+
+
+def secret_begun(text: str) -> int:
+    """How many characters at the end of a streamed text may turn out to be a secret."""
+    starts = (secret[:size] for secret in _hidden(False) for size in range(1, len(secret)))
+    return max((len(start) for start in starts if text.endswith(start)), default=0)
+
+
+def _hidden(words_too: bool) -> list[str]:
+    chosen = (secret for secret in _secrets if words_too or not _ORDINARY_WORDS.fullmatch(secret))
+    return sorted(chosen, key=len, reverse=True)
+
+
+def folded(text: str) -> str:
+    """For comparing: no case, and single spaces."""
+    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
 
 
 def one_line(text: str, width: int) -> str:

@@ -1,9 +1,11 @@
-"""The one record of a turn. The line under a reply, /sent, /why and compare all read it."""
+"""The one record of a turn. The status line, /sent, /why, the log and compare all read it."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
 
+Json = dict[str, Any]
 Mark = Literal["new", "replayed", "dropped"]
+StepKind = Literal["tool", "retrieval", "guard", "other"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +37,25 @@ class Call:
     seconds: float = 0
     finish_reason: str = ""
     failed: bool = False
+    request: Json = field(default_factory=dict)  # the body that left the process, less secrets
+    url: str = ""
+    error: str = ""
+    thinking: str = ""
+    mends: tuple[str, ...] = ()  # what the course changed on the way out or in
+    turns_trimmed: int = 0  # left out by the course, to fit the model's context
+    cut_by_server: bool = False  # the server counted far fewer tokens than it was sent
+    older_dropped: int = 0  # how many more messages were dropped than `dropped` lists
+    local: bool = False  # answered by the course's own model
+    template_words: str = ""  # what that model's chat template added to the messages
+
+
+@dataclass(frozen=True)
+class Step:
+    """Something that happened on the way to the reply."""
+
+    kind: StepKind
+    label: str
+    text: str
 
 
 @dataclass(frozen=True)
@@ -49,6 +70,12 @@ class Turn:
     link: str = ""
     error: str = ""
     notes: tuple[str, ...] = ()
+    steps: tuple[Step, ...] = ()
+    reply_call: int | None = None  # which call wrote the reply, from 1; None if that is not known
+    time: str = ""
+    lesson: str = ""
+    user: str = ""
+    session: str = ""
 
     @property
     def tokens_in(self) -> int | None:
@@ -60,8 +87,11 @@ class Turn:
 
     @property
     def main_calls(self) -> tuple[Call, ...]:
-        """The calls of the agent that the learner talks to, without those of its helpers."""
+        """The calls of the agent that was asked first, without those of its helpers."""
         return tuple(call for call in self.calls if call.agent == self.calls[0].agent)
+
+    def as_json(self) -> Json:
+        return asdict(self) | {"tokens_in": self.tokens_in, "tokens_out": self.tokens_out}
 
 
 def _total(counts: list[int | None]) -> int | None:

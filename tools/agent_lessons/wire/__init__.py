@@ -1,0 +1,1 @@
+"""Sits below every SDK, at the HTTP client: records each call, and mends providers' quirks."""

@@ -1,0 +1,207 @@
+"""Reads a reply, whole or in pieces, and puts it in the shape that the SDKs expect."""
+
+from dataclasses import replace
+import json
+from typing import Any
+from uuid import uuid4
+
+from agent_lessons.errors import TurnFailed
+from agent_lessons.text import redacted, storable
+from agent_lessons.turns import bodies
+from agent_lessons.turns.record import Call, Json
+from agent_lessons.wire.refusals import server_words
+from agent_lessons.wire.thinking import TextFilter
+
+
+class Reply:
+    """The `responses` API, which is recorded and not mended. The other two APIs build on it."""
+
+    def __init__(self) -> None:
+        self.begun = False
+        self.finish_reason = ""
+        self.filter = TextFilter()
+        self.texts: list[str] = []
+        self.calls: list[Json] = []
+        self.usage: Json = {}
+        self.mends: dict[str, None] = {}
+
+    @property
+    def complete(self) -> bool:
+        return self.finish_reason not in ("", "error")
+
+    def whole(self, body: Json) -> Json:
+        self._check(body)
+        self.read_whole(body)
+        self.begun = True
+        return body
+
+    def piece(self, body: Json) -> Json:
+        self._check(body)
+        self.read_piece(body)
+        self.begun = True
+        return body
+
+    def last_pieces(self) -> list[str]:
+        return []
+
+    def read_whole(self, body: Json) -> None:
+        self.texts = [bodies.text_of(item.get("content")) for item in body["output"]]
+        self.calls = [{"function": i} for i in body["output"] if i["type"] == "function_call"]
+        self.usage, self.finish_reason = body.get("usage") or {}, body.get("status") or "completed"
+
+    def read_piece(self, body: Json) -> None:
+        if body["type"] in ("response.completed", "response.incomplete"):
+            self.read_whole(body["response"])
+
+    def added_to(self, call: Call) -> Call:
+        usage = {key: value for key, value in self.usage.items() if isinstance(value, int)}
+        details = self.usage.get("prompt_tokens_details") or {}
+        # Anthropic counts the tokens that it had cached apart from the others.
+        read = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+        entry = {"content": redacted(storable("".join(self.texts))), "tool_calls": self.calls}
+        thought = ["moved a <think> block out of the reply"] * self.filter.had_block
+        return replace(
+            call,
+            reply=bodies.message_of(entry),
+            # No request is 0 tokens long: some servers write 0 for "not counted".
+            tokens_in=usage.get("prompt_tokens") or sum(usage.get(key, 0) for key in read) or None,
+            tokens_out=usage.get("completion_tokens") or usage.get("output_tokens") or None,
+            tokens_cached=details.get("cached_tokens", usage.get("cache_read_input_tokens")),
+            finish_reason=self.finish_reason,
+            thinking=redacted(storable("".join(self.filter.thoughts))).strip(),
+            mends=(*call.mends, *self.mends, *thought),
+        )
+
+    def _check(self, body: Json) -> None:
+        if body.get("error"):
+            words = server_words(body["error"])
+            raise TurnFailed(f"The model server failed in mid-reply: {words}. Try again.")
+
+
+class _Messages(Reply):
+    """Anthropic's API."""
+
+    def read_whole(self, body: Json) -> None:
+        for block in body["content"]:
+            if block["type"] == "text":
+                block["text"] = self.filter.whole(block["text"])
+            elif block["type"] == "tool_use":
+                block["input"] = json.loads(redacted(json.dumps(block["input"])))
+            self._block(block)
+        self.usage, self.finish_reason = body.get("usage") or {}, body.get("stop_reason") or "end"
+        body["usage"] = {"input_tokens": 0, "output_tokens": 0} | self.usage
+
+    def read_piece(self, body: Json) -> None:
+        delta = body.get("delta") or {}
+        self.usage |= body.get("message", body).get("usage") or {}
+        self.finish_reason = delta.get("stop_reason") or self.finish_reason
+        if "partial_json" in delta and self.calls:
+            function = self.calls[-1]["function"]
+            function["arguments"] = function.get("arguments", "") + delta["partial_json"]
+        self._block(body.get("content_block") or delta)
+
+    def _block(self, block: Json) -> None:
+        self.texts.append(block.get("text") or "")
+        self.filter.thoughts.append(block.get("thinking") or "")
+        if block.get("type") == "tool_use":
+            self.calls.append({"function": dict(block)})
+
+
+class _ChatCompletion(Reply):
+    """OpenAI's API, which every other provider imitates in its own way."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._held: list[Json] = []  # tool calls, until they are whole
+        self._by_index: dict[object, Json] = {}
+        self._envelope: Json = {}
+
+    def read_whole(self, body: Json) -> None:
+        choice = body["choices"][0]
+        message = choice["message"]
+        if text := self._text(message):
+            message["content"] = self.filter.whole(text)
+            self.texts.append(message["content"])
+        for index, part in enumerate(message.pop("tool_calls", None) or []):
+            self._hold(part | {"index": index})
+        if self._held:
+            message["tool_calls"] = self._release()
+        message["role"] = "assistant"
+        self.finish_reason = choice.get("finish_reason") or "stop"
+        choice.update(index=0, finish_reason=self.finish_reason)
+        self._count(body)
+        body.update({"id": "", "object": "chat.completion", "created": 0, "model": ""} | body)
+
+    def read_piece(self, body: Json) -> None:
+        self._count(body)
+        self._envelope = {key: body.get(key) for key in ("id", "object", "created", "model")}
+        body["choices"] = body.get("choices") or []
+        for choice in body["choices"]:
+            if not choice.get("index"):
+                delta = choice["delta"] = choice.get("delta") or {}
+                for part in delta.pop("tool_calls", None) or []:
+                    self._hold(part)
+                self.finish_reason = choice.get("finish_reason") or self.finish_reason
+                delta |= self._ready(self._text(delta), last=bool(choice.get("finish_reason")))
+
+    def last_pieces(self) -> list[str]:
+        rest = self._ready("", last=True)
+        chunk = self._envelope | {"choices": [{"index": 0, "delta": rest, "finish_reason": None}]}
+        return [json.dumps(chunk)] * any(rest.values()) + ["[DONE]"]
+
+    def _ready(self, text: str, last: bool) -> Json:
+        self.texts.append(self.filter.feed(text, last))
+        ready: Json = {"content": self.texts[-1] or None}
+        if last and self._held:
+            first, calls = len(self.calls), self._release()
+            ready["tool_calls"] = [call | {"index": n} for n, call in enumerate(calls, first)]
+        return ready
+
+    def _text(self, message: Json) -> str:
+        thought = message.get("reasoning_content") or message.get("reasoning")
+        parts = [part.get("thinking") for part in bodies.blocks(message, "thinking")]
+        self.filter.thoughts.append(bodies.text_of([thought, *parts]))
+        if not isinstance(message.get("content"), str | None):
+            message["content"] = bodies.text_of(message["content"])
+            self.mends["joined the reply's parts into one text"] = None
+        return str(message.get("content") or message.get("refusal") or "")
+
+    def _hold(self, part: Json) -> None:
+        """Some servers stream calls with no id, or give every call the same index or none."""
+        function, call = part.get("function") or {}, self._by_index.get(part.get("index"))
+        name, arguments = function.get("name"), function.get("arguments")
+        if call is None or (name and call["function"]["name"] and part.get("id") != call["id"]):
+            if not part.get("id"):
+                self.mends["gave a tool call an id"] = None
+            call = {"id": part.get("id") or f"call_{uuid4().hex[:8]}", "type": "function"}
+            call["function"] = {"name": "", "arguments": ""}
+            self._held.append(call)
+            self._by_index[part.get("index")] = call
+        if not isinstance(arguments, str | None):
+            arguments = json.dumps(arguments)
+            self.mends["wrote a tool call's arguments as JSON text"] = None
+        call["function"]["name"] = name or call["function"]["name"]
+        call["function"]["arguments"] += arguments or ""
+        # Whatever else it carries, such as Gemini's signature, has to go back with it.
+        known = ("id", "type", "index", "function")
+        call |= {key: value for key, value in part.items() if value and key not in known}
+
+    def _release(self) -> list[Json]:
+        calls, self._held, self._by_index = self._held, [], {}
+        for call in calls:
+            arguments = call["function"]["arguments"]
+            call["function"]["arguments"] = redacted(storable(arguments)) or "{}"
+        self.calls += calls
+        return calls
+
+    def _count(self, body: Json) -> None:
+        usage: Any = body.get("usage")
+        if usage:
+            for key in ("prompt_tokens", "completion_tokens", "total_tokens"):
+                usage[key] = usage.get(key) or 0
+            self.usage = usage
+
+
+def reply_for(url: str) -> Reply:
+    kinds = {"completions": _ChatCompletion, "messages": _Messages, "responses": Reply}
+    return kinds[url.rpartition("/")[2]]()
