@@ -1,69 +1,109 @@
-"""Brings a database up to this release's format, before the first turn."""
+"""The course's own stored format, and the way up to it from each earlier one."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from functools import cache
+import json
 from pathlib import Path
 import sqlite3
 import time
-from typing import TYPE_CHECKING
 
 from agent_lessons import console
 from agent_lessons.errors import LessonError
-from agno.db.migrations.manager import MigrationManager
+from agent_lessons.storage.connection import POSTGRES_SCHEMA, Connection
+from agent_lessons.text import storable
+from agent_lessons.turns.session import id_parts
 from filelock import FileLock
-from packaging.version import Version
-from sqlalchemy import text
 
-if TYPE_CHECKING:
-    from agent_lessons.storage.database import Database
-
-# The course's own format: the table names, and what a session id is made of.
-FORMAT = 1
-_FORMAT_ROW = "lessons_format"
+FORMAT = 2
+FORMAT_ROW = "lessons_format"
 _POSTGRES_LOCK = 0x4C6573736F6E73  # any number, as long as every lesson uses the same
+_FIND_SCHEMA = "SELECT 1 FROM pg_namespace WHERE nspname=?"
+_LOG_TABLES = """
+CREATE TABLE lessons_turns (
+    id TEXT PRIMARY KEY, began DOUBLE PRECISION NOT NULL, lesson TEXT NOT NULL,
+    user_id TEXT NOT NULL, session TEXT NOT NULL, file TEXT NOT NULL,
+    said TEXT NOT NULL, reply TEXT NOT NULL, error TEXT NOT NULL, record TEXT NOT NULL);
+CREATE INDEX lessons_turns_by_time ON lessons_turns (began);
+CREATE INDEX lessons_turns_by_user ON lessons_turns (user_id, began);
+CREATE INDEX lessons_turns_by_session ON lessons_turns (lesson, user_id, session, began);
+CREATE TABLE lessons_texts (id TEXT PRIMARY KEY, owner TEXT NOT NULL, value TEXT NOT NULL);
+CREATE TABLE lessons_lists (
+    id TEXT PRIMARY KEY, owner TEXT NOT NULL, previous TEXT NOT NULL, text_id TEXT NOT NULL)
+"""
 
 
-def migrate(db: "Database", file: Path | None) -> None:
-    migrations = MigrationManager(db)
-    latest = migrations.latest_schema_version
-    tables = {"sessions": db.session_table_name, "memories": db.memory_table_name}
-    with _alone(db, file):
-        stored = _stored_versions(db)
-        versions = [
-            Version(stored.get(name, "2")) for name in tables.values() if db.table_exists(name)
-        ]
-        if int(stored.get(_FORMAT_ROW, FORMAT)) > FORMAT or any(v > latest for v in versions):
-            raise LessonError(
-                "The database was written by a newer release of the course, and is untouched. "
-                "Update the course, or set LESSONS_HOME or LESSONS_DATABASE_URL to another place."
-            )
-        if any(version < latest for version in versions):
-            if file:
-                _back_up(file)
-            for kind in tables:
-                _run(migrations, kind)
-        for kind in ("sessions", "runs", "memories"):
-            db._get_table(table_type=kind, create_table_if_not_found=True)
-        # Written at every start, which also shows a read-only or locked database before any turn.
-        db.upsert_schema_version(_FORMAT_ROW, str(FORMAT))
+def newer_release() -> LessonError:
+    return LessonError(
+        "The database was written by a newer release of the course, and is untouched. "
+        "Update the course, or set LESSONS_HOME or LESSONS_DATABASE_URL to another place."
+    )
 
 
-def _stored_versions(db: "Database") -> dict[str, str]:
-    table = db._get_table(table_type="versions", create_table_if_not_found=True)
-    assert table is not None
-    with db.db_engine.connect() as connection:
-        return {row.table_name: row.version for row in connection.execute(table.select())}
+def versions(connection: Connection) -> dict[str, str]:
+    """Of Agno's tables, and of the course's format. Refuses a format that is too new."""
+    if not connection.has_table("lessons_versions"):
+        return {}
+    found = dict(connection.execute("SELECT table_name, version FROM lessons_versions").fetchall())
+    if int(found.get(FORMAT_ROW, FORMAT)) > FORMAT:
+        raise newer_release()
+    return found
 
 
-def _run(migrations: MigrationManager, kind: str) -> None:
-    import asyncio
+def add_the_log(connection: Connection) -> None:
+    """Format 1 to 2, in one transaction. Agno's tables stay as they are."""
+    versions(connection)
+    if connection.has_table("lessons_turns"):
+        return
+    with alone(connection):
+        if connection.has_table("lessons_turns"):
+            return
+        is_format_1 = versions(connection).get(FORMAT_ROW) == "1"
+        if connection.file:
+            if is_format_1:
+                check_whole(connection)
+                back_up(connection.file)
+            connection.execute("PRAGMA journal_mode=WAL")  # as Agno sets it
+            connection.execute("BEGIN IMMEDIATE")
+        elif not connection.execute(_FIND_SCHEMA, [POSTGRES_SCHEMA]).fetchone():
+            connection.execute(f"CREATE SCHEMA {POSTGRES_SCHEMA}")
+        for statement in _LOG_TABLES.split(";"):
+            connection.execute(statement)
+        if is_format_1:
+            _log_earlier_turns(connection)
+            relabel = "UPDATE lessons_versions SET version=? WHERE table_name=?"
+            connection.execute(relabel, [str(FORMAT), FORMAT_ROW])
 
-    with ThreadPoolExecutor(1) as thread:  # this thread may have an event loop already
-        thread.submit(asyncio.run, migrations.up(table_type=kind)).result()
+
+def _log_earlier_turns(connection: Connection) -> None:
+    """Format 1 kept each line and its reply, and not the requests. So these have no calls."""
+    if not connection.has_table("lessons_runs"):
+        return
+    query = """SELECT run_id, session_id, user_id, created_at, run_data FROM lessons_runs
+        WHERE parent_run_id IS NULL AND status = 'COMPLETED' ORDER BY created_at, run_index"""
+    last = 0.0
+    for run_id, session, user, created, run in connection.execute(query).fetchall():
+        while isinstance(run, str):
+            run = json.loads(run)
+        said = run.get("input")
+        said = said.get("input_content") if isinstance(said, dict) else said
+        parts = id_parts(session)
+        owner = parts if len(parts) == 3 else ["unknown", user or "unknown", session]
+        last = max(created, last + 0.001)  # they were timed only to the second
+        texts = [storable(str(text or "")) for text in (said, run.get("content"))]
+        connection.execute(
+            "INSERT INTO lessons_turns VALUES (?,?,?,?,?,'',?,?,'','{}') ON CONFLICT DO NOTHING",
+            [run_id.replace("-", ""), last, *owner, *texts],
+        )
 
 
-def _back_up(file: Path) -> None:
+def check_whole(connection: Connection) -> None:
+    if connection.file and connection.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
+        raise sqlite3.DatabaseError("the file is damaged")
+
+
+@cache  # one copy, from before the first of this process's migrations
+def back_up(file: Path) -> None:
     copy = file.with_name(f"{file.name}.{time.strftime('%Y%m%d-%H%M%S')}.backup")
     with closing(sqlite3.connect(file)) as source, closing(sqlite3.connect(copy)) as target:
         source.backup(target)
@@ -71,13 +111,14 @@ def _back_up(file: Path) -> None:
 
 
 @contextmanager
-def _alone(db: "Database", file: Path | None) -> Iterator[None]:
-    """Two lessons that create the same tables at once can lose a turn."""
-    if file:
+def alone(connection: Connection) -> Iterator[None]:
+    """Two lessons that create the same tables at once can lose a turn. Commits at its end."""
+    if file := connection.file:
         with FileLock(file.with_name(f"{file.name}.lock")):
             yield
+            connection.raw.commit()
         return
-    with db.db_engine.begin() as connection:
-        connection.execute(text("SET LOCAL lock_timeout = '5min'"))
-        connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": _POSTGRES_LOCK})
-        yield
+    connection.execute("SET LOCAL lock_timeout = '5min'")
+    connection.execute("SELECT pg_advisory_xact_lock(?)", [_POSTGRES_LOCK])
+    yield
+    connection.raw.commit()
