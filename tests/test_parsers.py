@@ -3,9 +3,9 @@
 import re
 
 from agent_lessons import calculate
-from agent_lessons.storage.session import id_parts, session_id
 from agent_lessons.terminal.markdown import MarkdownStream
 from agent_lessons.text import printable
+from agent_lessons.turns.session import id_parts, session_id
 from harness import imported
 from hypothesis import given
 from hypothesis import strategies as st

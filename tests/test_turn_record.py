@@ -1,7 +1,7 @@
 """The record of a turn agrees with the request bodies that the server really received."""
 
 from agent_lessons.scripted import Reply, tokens_in
-from agent_lessons.turns.marks import Transcript
+from agent_lessons.turns.marks import Marks
 from agent_lessons.turns.record import Call, Message, Turn
 from harness import call, facts, text_of
 from hypothesis import given
@@ -65,7 +65,7 @@ def test_missing_usage_is_unknown_and_not_zero(course, server, lesson):
 
 @given(st.lists(st.sampled_from("ab"), min_size=1, max_size=8), st.integers(0, 4))
 def test_every_earlier_message_is_either_replayed_or_dropped(lines, window):
-    transcript, history = Transcript(), []
+    transcript, history = Marks(), []
     for line in lines:
         sent = history[max(0, len(history) - 2 * window) :]
         question, answer = Message("user", line), Message("assistant", line)

@@ -16,17 +16,13 @@ os.environ.update(
     ANTHROPIC_OPEN_TELEMETRY="false",  # its own span would count every token twice
 )
 
-# Importing an SDK makes a million objects and no garbage. Collecting less often starts sooner.
-gc.set_threshold(100_000)
-
 if TYPE_CHECKING:
     from agent_lessons.agno_support.model import OpenAIChat
     from agent_lessons.errors import TurnFailed
-    from agent_lessons.lesson import Lesson, turn
+    from agent_lessons.lesson import Lesson, show_step, turn
     from agent_lessons.material.arithmetic import calculate
     from agent_lessons.services.endpoint import client_limits, model_id
     from agent_lessons.startup import start
-    from agent_lessons.terminal.display import show_step
     from agent_lessons.terminal.streams import plain_terminal
 
 __all__ = [
@@ -50,7 +46,7 @@ _MODULES = {
     "client_limits": "services.endpoint",
     "model_id": "services.endpoint",
     "plain_terminal": "terminal.streams",
-    "show_step": "terminal.display",
+    "show_step": "lesson",
     "start": "startup",
     "turn": "lesson",
 }
@@ -59,4 +55,11 @@ _MODULES = {
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+    # Importing an SDK makes a million objects and no garbage, so the collector can rest meanwhile.
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+    finally:
+        if was_on:
+            gc.enable()

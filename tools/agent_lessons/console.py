@@ -1,7 +1,7 @@
 """The terminal. Replies and results go to standard output, and notes to standard error."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 import io
 import os
 import sys
@@ -25,13 +25,15 @@ _spinner = Live(
 
 
 def _tolerate_any_text() -> None:
-    """Make the standard streams substitute what they cannot encode or decode, and not crash."""
-    if isinstance(sys.stdin, io.TextIOWrapper):
-        sys.stdin.reconfigure(encoding=None if sys.stdin.isatty() else "utf-8-sig")
-        sys.stdin.reconfigure(errors="replace")
+    """Pipes and files are UTF-8, also on Windows. What cannot be coded is replaced, not fatal."""
+    with suppress(io.UnsupportedOperation):  # a second lesson finds it already being read
+        if isinstance(sys.stdin, io.TextIOWrapper):
+            encoding = None if sys.stdin.isatty() else "utf-8-sig"
+            sys.stdin.reconfigure(encoding=encoding, errors="replace")
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+            as_it_is = stream.isatty() or "PYTHONIOENCODING" in os.environ
+            stream.reconfigure(encoding=None if as_it_is else "utf-8", errors="backslashreplace")
 
 
 def note(message: str, style: str = "dim") -> None:
@@ -45,7 +47,7 @@ def warn(message: str) -> None:
 
 
 def complain(message: str) -> None:
-    note(message, "red")
+    note(redacted(message, words_too=True), "red")
 
 
 def show_spinner(label: str) -> None:
@@ -107,6 +109,8 @@ def named_errors() -> Iterator[None]:
         discard_output(sys.stdout)
         sys.exit(1)
     except OSError as error:
+        if isinstance(error, ConnectionError | TimeoutError):  # a lesson's own, and no file's
+            raise
         place = f" ({error.filename})" if error.filename else ""
         complain(f"{error.strerror or error}{place}. Check the folder and its free disk space.")
         sys.exit(1)

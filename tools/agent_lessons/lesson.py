@@ -1,71 +1,76 @@
-"""A lesson that is running: it reads lines, makes each one a traced turn, and shows the result."""
+"""A running lesson: it reads lines, gives each to the engine, and shows what comes back."""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractAsyncContextManager, contextmanager
 from functools import partial
 from pathlib import Path
 import sys
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import TYPE_CHECKING, Any, ClassVar, TextIO
 
 from agent_lessons import console
-from agent_lessons.engine.failures import explain
-from agent_lessons.engine.traced_turn import traced_turn
+from agent_lessons.agno_support import runner as agno
+from agent_lessons.engine import interrupts
+from agent_lessons.engine.failures import CANCELLED, explain
+from agent_lessons.engine.turns import Engine, answer
 from agent_lessons.errors import LessonError, UsageError
 from agent_lessons.services import phoenix
-from agent_lessons.settings import Api, Settings, make_folder
-from agent_lessons.terminal import commands, display, keyboard
-from agent_lessons.terminal.conversation import Conversation
+from agent_lessons.settings import make_folder
+from agent_lessons.terminal import commands, keyboard
+from agent_lessons.terminal.chat import Chat
+from agent_lessons.terminal.json_lines import JsonLines
+from agent_lessons.terminal.screen import Screen, print_step
 from agent_lessons.terminal.streams import terminal_reading
-from agent_lessons.text import redacted, storable
-from agent_lessons.tracing.provider import Tracing
-from agent_lessons.turns.attempt import MAX_TOOL_ROUNDS, Attempt
-from agent_lessons.turns.record import Turn
-from agent_lessons.turns.why import Abilities
+from agent_lessons.turns.events import Event, Finished, Listener, Waiting, Words
+from agent_lessons.turns.open_turn import MAX_TOOL_ROUNDS, OpenTurn, in_progress
+from agent_lessons.turns.record import Step, StepKind, Turn
 
 if TYPE_CHECKING:
-    from agent_lessons.storage.session import Session
+    from agent_lessons.engine.turns import Runner
+    from agent_lessons.storage.store import Store
     from agno.agent import Agent
     from agno.db.base import BaseDb
     from agno.team import Team
     from agno.tools.mcp import MCPTools
     from phoenix.client import Client
 
-    Answerer = Agent | Team | Callable[[str], str]
+_STEP_KINDS: dict[str, StepKind] = {
+    **dict.fromkeys(("Tool", "Result", "Observation"), "tool"),
+    **dict.fromkeys(("Found", "Passage"), "retrieval"),
+    **dict.fromkeys(("Guard", "Blocked"), "guard"),
+}
 
 
 class Lesson:
     """What `start` gives a lesson. Names with an underscore are for this package alone."""
 
-    _running: "Lesson | None" = None
+    _running: ClassVar[list["Lesson"]] = []
 
     def __init__(
         self,
-        file: Path,
-        settings: Settings,
-        api: Api,
+        engine: Engine,
+        chat: Chat,
+        front: Screen | JsonLines,
         flags: frozenset[str],
-        session: "Session | None",
         keep_services_up: Callable[[], None],
     ) -> None:
-        self.flags = flags
-        self.user_id = settings.user
-        self._file, self._settings, self._api, self._session = file, settings, api, session
+        self.flags, self.user_id = flags, chat.session.user
+        self._engine, self._chat, self._front, self._settings = engine, chat, front, chat.settings
         self._keep_services_up = keep_services_up
-        self._tracing = Tracing(file.stem, settings)
-        self._chat = Conversation(file, session)
         self._failed = False
-        terminal = terminal_reading(self._readline)
+        terminal = terminal_reading(partial(self._next_line, commands.EXIT_COMMANDS))
         self.input: TextIO = terminal.input
         self.output: TextIO = terminal.output
 
     @property
     def db(self) -> "BaseDb":
         """Agno's SqliteDb, or its PostgresDb when LESSONS_DATABASE_URL says so."""
-        return self._stored().db
+        return self._store().db
 
     @property
     def session_id(self) -> str:
-        return self._stored().id
+        """It changes at /new."""
+        self._store()
+        return self._chat.session.id
 
     @property
     def folder(self) -> Path:
@@ -75,43 +80,35 @@ class Lesson:
     @property
     def dataset_name(self) -> str:
         """A name for a Phoenix data set, by which a reset knows its lesson and its owner."""
-        return f"{self._file.stem}:{self.user_id}"
+        return f"{self._chat.session.lesson}:{self.user_id}"
 
     @property
     def interactive(self) -> bool:
         """Whether each line waits for the reply to the one before."""
-        return keyboard.is_person() or display.DRIVEN
+        return self._front.waits_for_replies
 
     def chat(
         self,
-        agent: "Answerer",
+        agent: "Runner",
         *,
         history: list[Any] | None = None,
         max_tool_rounds: int = MAX_TOOL_ROUNDS,
     ) -> None:
-        """Chat with an Agno agent or team, or with any function from a line to its reply.
+        """Chat with an Agno agent, team or workflow, or with a function from a line to its reply.
 
         A failed turn's messages are taken back out of `history`.
         """
-        self._adopt(agent, history)
-        for line in self.lines():
-            length = len(history or ())
-            with self._shown_turn(line) as attempt:
-                attempt.max_tool_rounds = max_tool_rounds
-                self._answer(agent, attempt, shown=True)
-            if history and attempt.failure:
-                del history[length:]
+        for line in self._chat_lines(agent):
+            with self._turn(line, self._show, agent, max_tool_rounds) as turn:
+                if history is not None:
+                    turn.undo.append(partial(history.__delitem__, slice(len(history), None)))
+                answer(agent, turn, {})
 
     async def achat(self, agent: "Agent | Team", *, max_tool_rounds: int = MAX_TOOL_ROUNDS) -> None:
         """`chat`, for an agent whose tools need an event loop."""
-        from agent_lessons.agno_support import runner as agno_run
-
-        self._adopt(agent, None)
-        with agno_run.plain_ctrl_c():
-            for line in self.lines():
-                with self._shown_turn(line) as attempt:
-                    attempt.max_tool_rounds = max_tool_rounds
-                    await agno_run.arun(agent, attempt)
+        for line in self._chat_lines(agent):
+            with self._turn(line, self._show, agent, max_tool_rounds) as turn:
+                await agno.arun(agent, turn, {})
 
     def connected(self, tools: "MCPTools") -> "AbstractAsyncContextManager[MCPTools]":
         """`async with tools`, except that a server that does not start stops the lesson."""
@@ -121,63 +118,60 @@ class Lesson:
 
     def lines(self) -> Iterator[str]:
         """The learner's lines, until the end of input. Commands and empty lines are left out."""
-        return filter(None, iter(lambda: self._next_line(own_loop=False), None))
+        words = commands.EXIT_WORDS if keyboard.is_person() else ()  # in a file, "bye" is data
+        return self._lines(commands.EXIT_COMMANDS + words)
 
-    def ask(self, agent: "Answerer", line: str) -> Turn:
-        """Run one traced turn without showing it. A function may be asked from many threads."""
-        with self._turn(line) as attempt:
-            self._answer(agent, attempt, shown=False)
-        if attempt.cancelled:
+    def ask(self, agent: "Runner", line: str) -> Turn:
+        """Run one traced turn without showing it. Many threads may ask at once."""
+
+        def show_own_steps(event: Event) -> None:
+            if isinstance(event, Step) and (callable(agent) or event.label == "Refused"):
+                self._show(event)
+
+        if interrupts.stopping.is_set():
             raise KeyboardInterrupt
-        return attempt.record
+        with self._turn(line, show_own_steps, agent) as turn:
+            answer(agent, turn, {})
+        if turn.interruption:
+            raise turn.interruption
+        return turn.record
 
     def show(self, turn: Turn) -> None:
         """Show a turn that `ask` ran."""
-        display.reply.write("" if turn.error else turn.reply)
-        self._report(turn)
+        try:
+            self._show(Words("" if turn.error else turn.reply))
+            self._show(Finished(turn))
+        except BrokenPipeError:
+            interrupts.stopping.set()
+            raise
 
     def phoenix(self) -> "Client":
         """Phoenix's own client, once the server answers."""
         phoenix.ensure_ready(self._settings)
-        self._tracing.delivery.api.check_key()
+        self._engine.tracing.delivery.api.check_key()
         with console.working("Loading Phoenix's client"):
             from phoenix.client import Client
 
         return Client(base_url=self._settings.phoenix_url, api_key=self._settings.phoenix_key)
 
-    def _stored(self) -> "Session":
-        if not self._session:
+    def _store(self) -> "Store":
+        if not self._chat.store:
             raise UsageError("This lesson has no database. Write start(__file__, stores=True).")
-        return self._session
+        return self._chat.store
 
-    def _adopt(self, agent: "Answerer", history: object) -> None:
-        if callable(agent):
-            self._chat.abilities = Abilities(history=history is not None)
-        else:
-            from agent_lessons.agno_support import runner as agno_run
-
-            self._chat.abilities = agno_run.adopt(agent, self._session)
+    def _chat_lines(self, agent: "Runner") -> Iterator[str]:
+        self._chat.uses_memories |= agno.uses_memories(agent)
         if keyboard.is_person():
-            display.remark("/sent shows what the model was sent. /help lists the other commands.")
+            self._front.remark("/sent shows what the model was sent. /help lists other commands.")
+        return self._lines(commands.EXIT_COMMANDS + commands.EXIT_WORDS)
 
-    def _answer(self, agent: "Answerer", attempt: Attempt, shown: bool) -> None:
-        if callable(agent):
-            attempt.reply = storable(agent(attempt.said))
-            display.reply.write(attempt.reply if shown else "")
-        else:
-            from agent_lessons.agno_support import runner as agno_run
+    def _lines(self, leaving: tuple[str, ...]) -> Iterator[str]:
+        return filter(None, iter(partial(self._next_line, leaving, None), None))
 
-            agno_run.run(agent, attempt, shown)
-
-    def _readline(self) -> str:
-        line = self._next_line(own_loop=True)
-        return "" if line is None else f"{line}\n"
-
-    def _next_line(self, own_loop: bool) -> str | None:
-        leaving = commands.EXIT_COMMANDS + (() if own_loop else commands.EXIT_WORDS)
+    def _next_line(self, leaving: tuple[str, ...], prompt: str | None) -> str | None:
         while True:
             try:
-                line = keyboard.read_line(editing=not own_loop)
+                line = self._front.read_line(prompt)
                 if line is None or line.lower() in leaving:
                     return None
                 if not commands.run_command(self._chat, line):
@@ -185,43 +179,57 @@ class Lesson:
                         self._keep_services_up()
                     return line
             except LessonError as error:
-                self._failed = True
-                console.complain(str(error))
-            if own_loop and keyboard.is_person():
-                self.output.write("User> ")
+                self._complain(str(error))
+            except KeyboardInterrupt:  # it stops a command, or came just too late for a turn
+                if not keyboard.is_person():
+                    raise
+                interrupts.stopping.clear()
+                console.hide_spinner()
 
     @contextmanager
-    def _shown_turn(self, said: str) -> Iterator[Attempt]:
-        display.show_waiting()
-        with self._turn(said) as attempt:
-            yield attempt
-        self._report(attempt.record)
-        if attempt.cancelled and not keyboard.is_person():
-            raise KeyboardInterrupt  # the rest of the piped lines are not wanted either
+    def _turn(
+        self, said: str, emit: Listener, agent: Any = None, max_tool_rounds: int = MAX_TOOL_ROUNDS
+    ) -> Iterator[OpenTurn]:
+        chat, turn = self._chat, OpenTurn(said, emit, max_tool_rounds)
+        chat.uses_memories |= agno.uses_memories(agent)
+        if chat.left_sessions and hasattr(agent, "session_id"):
+            agent.session_id = chat.session.id
+        with self._engine.turn(turn, chat.session):
+            emit(Waiting())
+            yield turn
+        self._failed |= turn.record.error not in ("", CANCELLED)
+        # At a terminal, Ctrl-C ends one turn. On a pipe, the other lines are not wanted either.
+        goes_on = isinstance(turn.interruption, KeyboardInterrupt) and keyboard.is_person()
+        if turn.interruption and not goes_on:
+            raise turn.interruption
 
-    @contextmanager
-    def _turn(self, said: str) -> Iterator[Attempt]:
-        attempt, owner = Attempt(said), {"user.id": self.user_id}
-        owner |= {"session.id": self._session.id} if self._session else {}
-        explained = partial(explain, api=self._api, lesson_file=self._file)
-        with traced_turn(attempt, self._tracing, owner, explained):
-            yield attempt
-        if attempt.failure and not attempt.cancelled:
-            self._failed = True
+    def _show(self, event: Event) -> None:
+        self._front.show(event)
+        if isinstance(event, Finished):
+            self._engine.tracing.delivery.tell_of_problem()
 
-    def _report(self, turn: Turn) -> None:
-        display.show_outcome(self._chat.add(turn))
-        self._tracing.delivery.tell_of_problem()
+    def _complain(self, problem: str) -> None:
+        self._failed = True
+        console.complain(problem)
 
 
 @contextmanager
 def turn(said: str) -> Iterator[None]:
-    """Make the block one turn: one trace, a line of counts after it, and a message if it fails."""
+    """Make the block one turn: one trace, a status line after it, and a message if it fails."""
     if Lesson._running:
-        with Lesson._running._shown_turn(said):
+        with Lesson._running[-1]._turn(said, Lesson._running[-1]._show):
             yield
         return
     try:  # the lesson was imported, as a test does, so there is nothing to trace to
         yield
     except Exception as error:
-        print(redacted(explain(error)), file=sys.stderr)
+        print(explain(OpenTurn(failure=error)), file=sys.stderr)
+
+
+def show_step(label: str, text: str) -> None:
+    """Show something that happened on the way to the reply, and keep it in the turn's record."""
+    kind = _STEP_KINDS.get(label, "other")
+    if open_turn := in_progress.get():
+        open_turn.step(kind, label, text)
+    else:
+        print_step(Step(kind, label, text))

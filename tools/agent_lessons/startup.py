@@ -1,21 +1,33 @@
 """Everything that happens before a lesson's first line and after its last."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from argparse import Namespace
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 import gc
+import os
 from pathlib import Path
 import sys
 
 from agent_lessons import console
+from agent_lessons.engine import interrupts
+from agent_lessons.engine.turns import Engine
 from agent_lessons.errors import LessonError
 from agent_lessons.lesson import Lesson
-from agent_lessons.services import endpoint, phoenix
-from agent_lessons.settings import Api, checked_name, export, load_settings
+from agent_lessons.services import endpoint, phoenix, template
+from agent_lessons.settings import Api, Settings, checked_name, export, load_settings
 from agent_lessons.storage import progress
-from agent_lessons.terminal import display
+from agent_lessons.terminal import json_lines, keyboard, signals
 from agent_lessons.terminal.arguments import parse_arguments
-from agent_lessons.terminal.streams import exit_cleanly_on_signals
+from agent_lessons.terminal.chat import Chat
+from agent_lessons.terminal.screen import Screen
+from agent_lessons.tracing.provider import Tracing
+from agent_lessons.turns.session import Session
+from agent_lessons.wire import tap
+from agent_lessons.wire.refusals import TOO_LONG
+
+_exported: dict[str, tuple[str | None, str]] = {}  # what start() found in a variable, and left
 
 
 @contextmanager
@@ -27,65 +39,124 @@ def start(
     `file` is the lesson's own: its name is the Phoenix project, and its docstring is --help.
     `stores` opens the database. `flags` maps the lesson's own flags to their help.
     """
-    with console.named_errors():
+    with console.named_errors(), signals.handled(interrupts.interrupt), ExitStack() as stack:
         path = Path(file).resolve()
         arguments = parse_arguments(path, stores, flags or {})
-        exit_cleanly_on_signals()
-        settings = load_settings(path.parent)
-        if arguments.user is not None:
-            settings = replace(settings, user=checked_name("--user", arguments.user))
-        export(settings)
-        for note in settings.notes:
-            display.remark(note)
-        _quieten_libraries()
-
-        session = None
-        if stores:
-            from agent_lessons.storage.session import open_session
-
-            session = open_session(settings, path.stem, arguments.session, arguments.latest)
-        if phoenix.ensure_started(settings):
-            console.note("Phoenix is starting in the background. Its links work once it is up.")
-        model = endpoint.connect(settings, api)
-
-        def keep_services_up() -> None:
-            """Before each turn: the model may have left when idle, and either may be killed."""
-            if session:
-                session.check_file()
-            with suppress(LessonError):  # the turn can go on, and its delivery will say why not
-                phoenix.ensure_started(settings)
-            if api not in settings.endpoints and endpoint.connect(settings, api) != model:
-                raise LessonError("The local model is on a new port. Start the lesson again.")
-
-        lesson = Lesson(path, settings, api, frozenset(arguments.flags), session, keep_services_up)
-        display.remark(f"Model: {endpoint.describe(settings, api, model)}")
-        display.remark(f"Traces: {lesson._tracing.delivery.api.link('projects', path.stem)}")
-        if session:
-            display.remark(session.description())
-        if not display.DRIVEN:
-            progress.record(settings.home, path.stem, "ran")
+        interrupts.stopping.clear()
+        with _as_if_first():
+            lesson = _open(path, api, stores, arguments, stack)
+        stack.enter_context(keyboard.restored())
+        stack.callback(gc.set_threshold, *gc.get_threshold())
         gc.freeze()  # the libraries are here to stay, so no collection need look at them again
         gc.set_threshold(5_000)
-        Lesson._running = lesson
+        Lesson._running.append(lesson)
+        stack.callback(Lesson._running.remove, lesson)
+        stack.callback(console.hide_spinner)
         try:
             yield lesson
         except Exception as error:
-            if not type(error).__module__.startswith(("httpx", "phoenix")):
+            if not _is_phoenixs(error, lesson._settings):
                 raise
-            # Outside a turn, only Phoenix's client makes requests.
             raise LessonError(f"Phoenix stopped answering ({error}). Try `lessons up`.") from None
-        finally:
-            Lesson._running = None
-            console.hide_spinner()
-            lesson._tracing.shutdown()
     if lesson._failed:
         sys.exit(1)
 
 
-def _quieten_libraries() -> None:
-    if "agno" in sys.modules:
-        from agent_lessons.agno_support.logs import silence_agno
+def _open(path: Path, api: Api, stores: bool, arguments: Namespace, stack: ExitStack) -> Lesson:
+    for_a_program = bool(os.environ.pop(json_lines.SWITCH, ""))
+    front = json_lines.JsonLines() if for_a_program else Screen()
+    settings = load_settings(path.parent)
+    if arguments.user is not None:
+        settings = replace(settings, user=checked_name("--user", arguments.user))
+    export(settings)
+    for note in settings.notes:
+        front.remark(note)
+    _prepare_libraries()
 
-        silence_agno()
+    chat = Chat(settings, Session(path.stem, settings.user, stored=stores), None)
+    chat.session.marks.lists_all = for_a_program
+    if stores:
+        asked_for = _open_store(chat, arguments, lambda problem: lesson._complain(problem))
+        assert chat.store
+        stack.callback(chat.store.close)
+    if keyboard.is_person() and (warning := endpoint.avoidable_download(settings, api)):
+        console.note(warning, "none")
+        if not keyboard.confirm("Download the local model?"):
+            raise LessonError("Nothing was downloaded. Put those lines in .env, and run it again.")
+    if phoenix.ensure_started(settings):
+        console.note("Phoenix is starting in the background. Its links work once it is up.")
+    model = endpoint.connect(settings, api)
+
+    def keep_services_up() -> None:
+        """Before each turn: the model may have left when idle, and either may be killed."""
+        if chat.store:
+            chat.store.check_file()
+        with suppress(LessonError):  # the turn can go on, and its delivery will say why not
+            phoenix.ensure_started(settings)
+        if api not in settings.endpoints and endpoint.connect(settings, api) != model:
+            raise LessonError("The local model is on a new port. Start the lesson again.")
+
+    def advice(error: str) -> str:
+        forget = " If your memories fill it, see /memories, and /forget some."
+        return error + forget * (error == TOO_LONG and chat.uses_memories)
+
+    engine = Engine(Tracing(path.stem, settings), chat.log, path, advice=advice)
+    stack.callback(engine.tracing.shutdown)
+    if api not in settings.endpoints:
+        engine.describe = partial(template.described, model)
+    lesson = Lesson(engine, chat, front, frozenset(arguments.flags), keep_services_up)
+    front.remark(f"Model: {endpoint.describe(settings, api, model)}")
+    front.remark(f"Traces: {engine.tracing.link('projects', path.stem)}")
+    if stores:
+        front.remark(chat.greeting(asked_for))
+        with suppress(LessonError):
+            if (other := chat.log.last_file(path.stem, settings.user)) not in ("", str(path)):
+                front.remark(f"{other} has the same name, so it shares this file's sessions.")
+    if not for_a_program:
+        progress.record(settings.home, path.stem, "ran")
+    return lesson
+
+
+def _open_store(chat: Chat, arguments: Namespace, report: Callable[[str], None]) -> str | None:
+    """Choose the session. Returns the name that was asked for."""
+    from agent_lessons.storage.store import Store
+
+    name = None if arguments.session is None else checked_name("--session", arguments.session)
+    chat.store = Store(chat.settings, chat.session.lesson, report)
+    if name or arguments.latest:
+        known = chat.store.session_names()
+        chat.session.name = name or (known[0] if known else chat.session.name)
+        chat.session.marks.resumed = chat.session.name in known
+    return name
+
+
+@contextmanager
+def _as_if_first() -> Iterator[None]:
+    """An earlier start() pointed the SDKs at its model. That is no setting of the learner's."""
+    for name, (found, left) in _exported.items():
+        if os.environ.get(name) == left:
+            os.environ.pop(name) if found is None else os.environ.update({name: found})
+    before = dict(os.environ)
+    try:
+        yield
+    finally:
+        _exported.clear()
+        _exported.update(
+            {k: (before.get(k), v) for k, v in os.environ.items() if before.get(k) != v}
+        )
+
+
+def _is_phoenixs(error: Exception, settings: Settings) -> bool:
+    request = getattr(error, "_request", None)  # httpx's public name raises if there is none
+    is_for_phoenix = str(getattr(request, "url", "")).startswith(settings.phoenix_url + "/")
+    return is_for_phoenix or type(error).__module__.startswith("phoenix.")
+
+
+def _prepare_libraries() -> None:
+    tap.install()
+    if "agno" in sys.modules:
+        from agent_lessons.agno_support.logs import take_over_logs
+
+        take_over_logs(console.note)
     if litellm := sys.modules.get("litellm"):  # it prints advice to standard output on any error
         vars(litellm)["suppress_debug_info"] = True

@@ -1,20 +1,25 @@
-"""Agno logs to standard output, in among the replies. The chat reports errors itself."""
+"""Agno logs to standard output, in among the replies. A turn reports its errors itself."""
 
+from collections.abc import Callable
 import logging
 
-from agent_lessons.turns.attempt import current_attempt
+from agent_lessons.turns.open_turn import current_turn
 import agno.utils.log  # noqa: F401  (sets up the handlers that are replaced here)
 
 
-class _FailedHooks(logging.Handler):
-    """When a hook raises, Agno logs it and calls the run completed."""
+class _Handler(logging.Handler):
+    def __init__(self, show: Callable[[str], None]) -> None:
+        super().__init__()
+        self._show = show
 
     def emit(self, record: logging.LogRecord) -> None:
         error = record.exc_info[1] if record.exc_info else None
-        if error and "-hook #" in record.getMessage():
-            current_attempt().fail(error)
+        if error and "-hook #" in record.getMessage():  # Agno would call the run completed
+            current_turn().fail(error)
+        if logging.getLogger(record.name).level == logging.DEBUG:  # as with debug_mode=True
+            self._show(f"{record.levelname} {record.getMessage()}")
 
 
-def silence_agno() -> None:
+def take_over_logs(show: Callable[[str], None]) -> None:
     for name in ("agno", "agno-team", "agno-workflow"):
-        logging.getLogger(name).handlers = [_FailedHooks()]
+        logging.getLogger(name).handlers = [_Handler(show)]

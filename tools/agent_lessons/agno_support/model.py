@@ -1,23 +1,28 @@
 """Agno's OpenAIChat, made to notice what goes wrong. The requests are still Agno's own."""
 
 from collections.abc import AsyncIterator, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 import json
 import re
 from typing import Any, ClassVar
-from uuid import uuid4
 
-from agent_lessons.agno_support.context_fit import ContextFit
 from agent_lessons.errors import TurnFailed
 from agent_lessons.services.endpoint import client_limits
 from agent_lessons.text import storable
-from agent_lessons.turns.attempt import current_attempt
+from agent_lessons.turns.open_turn import current_turn
+from agent_lessons.wire import tap
 from agno.models.message import Message
 from agno.models.openai import OpenAIChat as AgnoOpenAIChat
 from agno.models.response import ModelResponse
 from agno.tools.function import Function, FunctionCall
+from agno.utils import functions as agno_functions
+from agno.utils import tools as agno_tools
+from agno.utils.message import normalize_tool_messages
 from opentelemetry.trace import get_current_span
+
+# DeepSeek and OpenRouter want their reasoning back once a tool has been called.
+_SENT_BACK = ("reasoning_content", "reasoning_details")
 
 
 @dataclass
@@ -30,7 +35,7 @@ class OpenAIChat(AgnoOpenAIChat):
     def __post_init__(self) -> None:
         super().__post_init__()  # type: ignore[no-untyped-call]
         self.client_params = client_limits() | (self.client_params or {})
-        self._fit = ContextFit()
+        tap.install()
 
     def _invoke_with_retry(self, **request: Any) -> ModelResponse:
         with _failure_noted():
@@ -41,35 +46,40 @@ class OpenAIChat(AgnoOpenAIChat):
             return await super()._ainvoke_with_retry(**request)
 
     def _invoke_stream_with_retry(self, **request: Any) -> Iterator[ModelResponse]:
-        with _failure_noted():
-            for try_ in self._fit.tries(request.pop("messages")):
-                with try_ as messages, _whole_reply() as watch:
-                    for delta in super()._invoke_stream_with_retry(messages=messages, **request):
-                        yield watch(delta)
+        with _failure_noted(), _not_empty() as watch:
+            yield from map(watch, super()._invoke_stream_with_retry(**request))
 
     async def _ainvoke_stream_with_retry(self, **request: Any) -> AsyncIterator[ModelResponse]:
-        with _failure_noted():
-            for try_ in self._fit.tries(request.pop("messages")):
-                with try_ as messages, _whole_reply() as watch:
-                    deltas = super()._ainvoke_stream_with_retry(messages=messages, **request)
-                    async for delta in deltas:
-                        yield watch(delta)
+        with _failure_noted(), _not_empty() as watch:
+            async for delta in super()._ainvoke_stream_with_retry(**request):
+                yield watch(delta)
+
+    def _parse_provider_response(self, response: Any, *args: Any, **kwargs: Any) -> ModelResponse:
+        parsed = super()._parse_provider_response(response, *args, **kwargs)
+        return _with_extras(parsed, response.choices[0], response.choices[0].message)
 
     def _parse_provider_response_delta(self, response_delta: Any) -> ModelResponse:
-        """Agno drops the finish reason, which is the only sign that a reply is whole."""
         parsed = super()._parse_provider_response_delta(response_delta)
-        choice = response_delta.choices[0] if response_delta.choices else None
-        content = parsed.content or getattr(choice and choice.delta, "refusal", None)
-        if isinstance(content, list):  # some servers stream typed parts
-            content = "".join(part.get("text", "") for part in content)
-        parsed.content = storable(content) if content else None
-        for part in getattr(choice and choice.delta, "tool_calls", None) or []:
-            if part.function and isinstance(part.function.arguments, dict):  # some skip the text
-                part.function.arguments = json.dumps(part.function.arguments)
-        if choice and choice.finish_reason:
-            parsed.provider_data = {"finish_reason": choice.finish_reason}
-            get_current_span().set_attribute("llm.finish_reason", choice.finish_reason)
-        return parsed
+        choices = response_delta.choices
+        return _with_extras(parsed, choices[0], choices[0].delta) if choices else parsed
+
+    @staticmethod
+    def parse_tool_calls(tool_calls_data: list[Any]) -> list[dict[str, Any]]:
+        """The wire has made each call whole. Agno would drop what a provider adds to one."""
+        return [call.model_dump(exclude={"index"}) for call in tool_calls_data]
+
+    def _format_all_messages(
+        self, messages: list[Message], compress_tool_results: bool = False
+    ) -> list[dict[str, Any]]:
+        """Agno would also rewrite the ids of tool calls, in a form that Mistral refuses."""
+        messages = normalize_tool_messages(messages)
+        formatted = [self._format_message(message, compress_tool_results) for message in messages]
+        if any(message.tool_calls for message in messages):
+            for message, fields in zip(messages, formatted, strict=True):
+                for name in _SENT_BACK:
+                    if parts := (message.provider_data or {}).get(name):
+                        fields[name] = "".join(parts) if isinstance(parts[0], str) else parts
+        return formatted
 
     def get_request_params(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
         """The instrumentor leaves the reply's schema and the tool choice out of the span."""
@@ -94,27 +104,6 @@ class OpenAIChat(AgnoOpenAIChat):
                 tool["function"] = {key: function[key] for key in wanted if key in function}
         return formatted
 
-    @staticmethod
-    def parse_tool_calls(tool_calls_data: list[Any]) -> list[dict[str, Any]]:
-        """Some servers stream calls with no id, or give every call the same index or none."""
-        calls: list[dict[str, Any]] = []
-        by_index: dict[int | None, dict[str, Any]] = {}
-        for part in tool_calls_data:
-            name = part.function and part.function.name
-            call = by_index.get(part.index)
-            if call is None or (name and call["function"]["name"] and part.id != call["id"]):
-                function = {"name": "", "arguments": ""}
-                call_id = part.id or f"call_{uuid4().hex[:8]}"
-                call = by_index[part.index] = {
-                    "id": call_id,
-                    "type": "function",
-                    "function": function,
-                }
-                calls.append(call)
-            call["function"]["name"] = name or call["function"]["name"]
-            call["function"]["arguments"] += (part.function and part.function.arguments) or ""
-        return calls
-
     def get_function_calls_to_run(
         self,
         assistant_message: Message,
@@ -122,23 +111,35 @@ class OpenAIChat(AgnoOpenAIChat):
         functions: dict[str, Function] | None = None,
     ) -> list[FunctionCall]:
         """Cap the tool loop, which tool_call_limit does not end, and answer broken calls."""
-        attempt = current_attempt()
-        attempt.tool_rounds += 1
-        if attempt.tool_rounds > attempt.max_tool_rounds:
+        turn = current_turn()
+        turn.stop_if_failed()
+        turn.tool_rounds += 1
+        if turn.tool_rounds > turn.max_tool_rounds:
             with _failure_noted():
                 raise TurnFailed(
-                    f"Stopped: no answer after {attempt.max_tool_rounds} rounds of tool calls. "
+                    f"Stopped: no answer after {turn.max_tool_rounds} rounds of tool calls. "
                     "Ask in other words, or raise max_tool_rounds."
                 )
         sound = []
         for call in assistant_message.tool_calls or []:
             if problem := _mend(call["function"], functions or {}):
-                attempt.notes.append(f"The model made a broken tool call, and was told: {problem}")
+                turn.notes.append(f"The model made a broken tool call, and was told: {problem}")
                 messages.append(Message(role="tool", tool_call_id=call["id"], content=problem))
             else:
                 sound.append(call)
         only_sound = Message(role="assistant", tool_calls=sound)
         return super().get_function_calls_to_run(only_sound, messages, functions)
+
+
+def _with_extras(parsed: ModelResponse, choice: Any, message: Any) -> ModelResponse:
+    """Agno drops the finish reason. It adds up the lists in provider_data, and stores them."""
+    extras = {name: getattr(message, name, None) for name in _SENT_BACK}
+    kept = {name: [v] if isinstance(v, str) else v for name, v in extras.items() if v is not None}
+    parsed.provider_data = (parsed.provider_data or {}) | kept
+    if choice.finish_reason:
+        parsed.provider_data["finish_reason"] = choice.finish_reason
+        get_current_span().set_attribute("llm.finish_reason", choice.finish_reason)
+    return parsed
 
 
 def _mend(call: dict[str, Any], functions: dict[str, Function]) -> str:
@@ -156,21 +157,33 @@ def _mend(call: dict[str, Any], functions: dict[str, Function]) -> str:
     return "" if is_object else "Error: the arguments were not a JSON object. Call it again."
 
 
+def _with_arguments_as_sent(name: str, arguments: str | None = None, **rest: Any) -> Any:
+    """Agno turns the strings "true", "false", "none" and "null" into other types."""
+    call = agno_functions.get_function_call(name, arguments, **rest)
+    if call and call.arguments and arguments:
+        with suppress(ValueError):
+            call.arguments = json.loads(arguments)
+    return call
+
+
+vars(agno_tools)["get_function_call"] = _with_arguments_as_sent
+
+
 @contextmanager
 def _failure_noted() -> Iterator[None]:
     """Agno's run() does not raise: it returns the error's text as if the model had said it."""
-    attempt = current_attempt()
-    attempt.stop_if_failed()
+    turn = current_turn()
+    turn.stop_if_failed()
     try:
         yield
     except (Exception, KeyboardInterrupt) as error:
-        attempt.fail(error)
+        turn.fail(error)
         raise
 
 
 @contextmanager
-def _whole_reply() -> Iterator[Any]:
-    """Yields a function to pass each delta through. Agno would store half a reply, or none."""
+def _not_empty() -> Iterator[Any]:
+    """Yields a function to pass each delta through. Agno would store a reply with no words."""
     reason, has_words = "", False
 
     def watch(delta: ModelResponse) -> ModelResponse:
@@ -180,11 +193,5 @@ def _whole_reply() -> Iterator[Any]:
         return delta
 
     yield watch
-    if not reason and not has_words:
-        raise TurnFailed(
-            "The server's answer was not a model's streamed reply. Check OPENAI_BASE_URL in .env."
-        )
-    if reason in ("", "error"):
-        raise TurnFailed("The reply broke off before its end, so it is not kept. Try again.")
     if not has_words:
         raise TurnFailed(f"The model's reply was empty (it stopped with {reason}). Try again.")

@@ -1,162 +1,168 @@
-"""Runs one turn of an Agno agent or team, showing its events as they come."""
+"""Runs an Agno agent, team or workflow, and turns its events into a turn's words and steps."""
 
 import asyncio
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing, contextmanager
 import contextvars
 import json
-import signal
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from agent_lessons.errors import TurnFailed
-from agent_lessons.terminal import display, keyboard
-from agent_lessons.text import printable
-from agent_lessons.turns.attempt import Attempt
-from agent_lessons.turns.why import Abilities
-
-if TYPE_CHECKING:
-    from agent_lessons.storage.session import Session
-    from agno.agent import Agent
-    from agno.team import Team
+from agent_lessons.text import one_line
+from agent_lessons.turns.open_turn import OpenTurn, written_call
 
 REFUSAL = "The user did not allow this, so it was not done. Tell them so, and do not try again."
-_STREAM: dict[str, Any] = {"stream": True, "stream_events": True, "yield_run_output": True}
-_NO_WINDOW = 1_000_000
+_STREAM: dict[str, Any] = {"stream": True, "stream_events": True}
+_DELEGATE = "delegate_task_to_member"
 
 
-def adopt(agent: "Agent | Team", session: "Session | None") -> Abilities:
-    """Get an agent ready for the chat, and say how it remembers."""
-    agent._background_executor = _InTheTurn()
-    history = bool(agent.db and agent.add_history_to_context)
-    runs = agent.num_history_runs or _NO_WINDOW
-    window = runs if history and runs < _NO_WINDOW else None
-    if session:
-        session.attach(agent)
-    memories = agent.add_memories_to_context or agent.update_memory_on_run
-    return Abilities(history, window, bool(session and memories))
+def uses_memories(agent: object) -> bool:
+    names = ("add_memories_to_context", "update_memory_on_run", "enable_agentic_memory")
+    return any(getattr(agent, name, None) for name in names)
 
 
-def run(agent: "Agent | Team", attempt: Attempt, shown: bool) -> None:
-    events = _Events(attempt, shown)
-    stream: Any = agent.run(attempt.said, **_STREAM)
-    while stream:
-        with closing(stream):
-            for event in stream:
-                events.take(event)
-        stream = events.answer_pause() and agent.continue_run(events.output, **_STREAM)
-    events.finish(agent)
+def run(agent: Any, turn: OpenTurn, ids: Mapping[str, str]) -> None:
+    events, options = _Events(turn, agent), _prepare(agent, turn, ids)
+    events.follow(agent.run(turn.said, **options))
+    while events.answer_pause():
+        events.follow(agent.continue_run(events.output, **options))
+    events.check_saved()
 
 
-async def arun(agent: "Agent | Team", attempt: Attempt) -> None:
-    events = _Events(attempt, shown=True)
+async def arun(agent: Any, turn: OpenTurn, ids: Mapping[str, str]) -> None:
+    events, options = _Events(turn, agent), _prepare(agent, turn, ids)
+    turn.pieces = []
 
     async def follow(stream: Any) -> None:
         async for event in stream:
             events.take(event)
 
-    stream: Any = agent.arun(attempt.said, **_STREAM)
-    while stream:
-        await _cancellable(asyncio.ensure_future(follow(stream)), attempt)
-        stream = events.answer_pause() and agent.acontinue_run(events.output, **_STREAM)
-    events.finish(agent)
-
-
-def plain_ctrl_c() -> Any:
-    """asyncio would keep a Ctrl-C until the blocking read of the next line had returned."""
-    return _on_ctrl_c(signal.default_int_handler)
-
-
-async def _cancellable(task: "asyncio.Future[None]", attempt: Attempt) -> None:
-    def cancel(*_: object) -> None:
-        attempt.fail(KeyboardInterrupt())
-        task.get_loop().call_soon_threadsafe(task.cancel)
-
-    with _on_ctrl_c(cancel):
+    async def until_cancelled(stream: Any) -> None:
+        """An exception from a signal would land in the event loop, and not in the run."""
+        task = asyncio.ensure_future(follow(stream))
+        turn.cancel = lambda: task.get_loop().call_soon_threadsafe(task.cancel)
         await asyncio.wait([task])
-    if not task.cancelled():
-        task.result()
+        turn.cancel = None
+        if not task.cancelled():
+            task.result()
+
+    await until_cancelled(agent.arun(turn.said, **options))
+    while events.answer_pause():
+        await until_cancelled(agent.acontinue_run(events.output, **options))
+    events.check_saved()
 
 
-@contextmanager
-def _on_ctrl_c(handler: Callable[..., object]) -> Iterator[None]:
-    before = signal.signal(signal.SIGINT, handler)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, before)
+def follow(stream: Iterable[Any], turn: OpenTurn) -> None:
+    """For a lesson that starts the run itself, and yields text or Agno's events."""
+    _Events(turn, None).follow(stream)
+
+
+def _prepare(agent: Any, turn: OpenTurn, ids: Mapping[str, str]) -> dict[str, Any]:
+    if _is_workflow(agent):
+        agent.name = agent.name or "Workflow"  # the instrumentor crashes on one with no name
+        return {**_STREAM, **ids}
+    if not isinstance(agent._background_executor, _InTheTurn):
+        agent._background_executor = _InTheTurn()
+    reads_it_all = ("enable_session_summaries", "read_chat_history", "compaction")
+    if not any(getattr(agent, name, None) for name in reads_it_all):
+        runs = agent.num_history_runs or 0
+        turn.runs_to_load = runs if 0 < runs < 1000 else None
+    return {**_STREAM, **ids, "yield_run_output": True}
+
+
+def _is_workflow(agent: object) -> bool:
+    return hasattr(agent, "steps")
 
 
 class _Events:
-    def __init__(self, attempt: Attempt, shown: bool) -> None:
+    def __init__(self, turn: OpenTurn, agent: Any) -> None:
         self.output: Any = None
-        self._attempt, self._shown = attempt, shown
-        self._pieces: list[str] = []
+        self._turn, self._agent = turn, agent
+
+    def follow(self, stream: Iterable[Any]) -> None:
+        try:
+            for event in stream:
+                self.take(event)
+        finally:
+            getattr(stream, "close", int)()
 
     def take(self, event: Any) -> None:
-        from_member = bool(getattr(event, "parent_run_id", None))
+        turn = self._turn
+        if isinstance(event, str):
+            turn.write(event)
+            return
+        inner = getattr(event, "parent_run_id", None) or getattr(event, "step_id", None)
         match getattr(event, "event", "").removeprefix("Team"):
-            case "" if not from_member:
+            case "" if not inner:
                 self.output = event
-            case "RunContent" if event.content and not from_member:
-                content = event.content
-                text = content if isinstance(content, str) else content.model_dump_json()
-                self._pieces.append(text)
-                display.reply.write(text if self._shown else "")
+            case "RunContent" if event.content and not inner and not turn.failure:
+                turn.write(_as_text(event.content))
+            case "WorkflowCompleted" if event.content and not turn.failure:
+                turn.write(_as_text(event.content))
+            case "RunCompleted":
+                for found in event.references or []:
+                    turn.step("retrieval", "Found", _as_text(found.references))
             case "RunError":
-                self._attempt.fail(TurnFailed(f"The run failed: {event.content}"))
-            case "RunCancelled":
-                self._attempt.fail(KeyboardInterrupt())
-            case "ToolCallStarted" if self._shown:
-                display.show_step(*_call_step(event.tool))
-            case "ToolCallCompleted" if self._shown and not event.tool.stop_after_tool_call:
-                display.show_step(*_result_step(event.tool))
-            case "PostHookStarted" if self._shown:
-                display.show_waiting()
+                if str(event.error_type).endswith("_check_error"):
+                    turn.step("guard", "Blocked", str(event.content))
+                self._fail(f"The run failed: {event.content}")
+            case "StepError" | "WorkflowError":
+                self._fail(f"The workflow failed: {event.error}")
+            case "StepCompleted" if event.step_response and not event.step_response.success:
+                self._fail(f"The step {event.step_name} failed: {event.step_response.error}")
+            case "StepCompleted" if not turn.failure:
+                turn.step("other", str(event.step_name), _as_text(event.content))
+            case "RunCancelled" | "WorkflowCancelled":
+                turn.fail(KeyboardInterrupt())
+            case "ToolCallStarted":
+                turn.stop_if_failed()  # the tool runs when the next event is asked for
+                self._tool_started(event.tool)
+            case "ToolCallCompleted" if not event.tool.stop_after_tool_call:
+                tool, label = event.tool, "Tool failed" if event.tool.tool_call_error else "Result"
+                if tool.tool_name == _DELEGATE:
+                    label = f"From {tool.tool_args.get('member_id')}"
+                turn.step("tool", label, str(tool.result))
+
+    def _tool_started(self, tool: Any) -> None:
+        arguments = tool.tool_args or {}
+        if tool.tool_name != _DELEGATE:
+            self._turn.step("tool", "Tool", written_call(tool.tool_name, arguments))
+            return
+        member = str(arguments.get("member_id"))
+        self._turn.step("tool", f"Asks {member}", str(arguments.get("task")))
+        # A router's result is the reply, even when it is Agno's "no such member".
+        routes = getattr(self._agent, "respond_directly", False)
+        if routes and not self._agent._find_member_by_id(member):
+            self._fail(f"The leader asked for {member}, who is no member. Try again")
+
+    def _fail(self, reason: str) -> None:
+        refusal = self._turn.calls[-1].call.error if self._turn.calls else ""
+        self._turn.fail(TurnFailed(refusal or f"{one_line(reason, 300).rstrip('.')}."))
 
     def answer_pause(self) -> bool:
-        """If a tool is waiting for approval, ask the learner. Returns whether to go on."""
-        if self._attempt.failure or not (self.output and self.output.is_paused):
+        """If a tool is waiting for approval, ask for it. Returns whether to go on."""
+        if self._turn.failure or not (self.output and self.output.is_paused):
             return False
         for requirement in self.output.active_requirements:
             if not requirement.needs_confirmation:
                 raise TurnFailed("The run paused for input that this chat cannot give.")
-            call = _written(requirement.tool_execution)
-            display.reply.end()
-            if self._shown and keyboard.confirm(printable(f"Allow {call}?")):
+            tool = requirement.tool_execution
+            if self._turn.approve(tool.tool_name, tool.tool_args or {}):
                 requirement.confirm()
             else:
                 requirement.reject(REFUSAL)
-                why = "" if keyboard.is_person() else " (piped input cannot approve)"
-                display.show_step("Refused", call + why)
-        display.show_waiting()
         return True
 
-    def finish(self, agent: "Agent | Team") -> None:
-        self._attempt.reply = "".join(self._pieces)
-        db: Any = agent.db
-        if db and self.output and not self._attempt.failure and not db.get_run(self.output.run_id):
+    def check_saved(self) -> None:
+        db = self._agent.db
+        if db and self.output and not self._turn.failure and not db.get_run(self.output.run_id):
             raise TurnFailed("This turn was not saved. Run `lessons doctor`, then say it again.")
 
 
-def _written(tool: Any) -> str:
-    arguments = (tool.tool_args or {}).items()
-    listed = ", ".join(
-        f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in arguments
-    )
-    return f"{tool.tool_name}({listed})"
-
-
-def _call_step(tool: Any) -> tuple[str, str]:
-    if tool.tool_name == "delegate_task_to_member":
-        return f"Asks {tool.tool_args.get('member_id')}", str(tool.tool_args.get("task"))
-    return "Tool", _written(tool)
-
-
-def _result_step(tool: Any) -> tuple[str, str]:
-    if tool.tool_name == "delegate_task_to_member":
-        return f"From {tool.tool_args.get('member_id')}", str(tool.result)
-    return "Tool failed" if tool.tool_call_error else "Result", str(tool.result)
+def _as_text(content: Any) -> str:
+    if hasattr(content, "model_dump_json"):
+        return str(content.model_dump_json())
+    return content if isinstance(content, str) else json.dumps(content, default=str)
 
 
 class _InTheTurn(ThreadPoolExecutor):

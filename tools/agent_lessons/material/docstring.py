@@ -1,10 +1,32 @@
 """A lesson's docstring, which is the only copy of its idea and of its `Try` turns."""
 
 import ast
+from dataclasses import dataclass
 from pathlib import Path
 import re
 
 from agent_lessons.errors import UsageError
+
+
+@dataclass(frozen=True)
+class LessonFile:
+    path: Path
+
+    @property
+    def name(self) -> str:
+        return self.path.stem
+
+    @property
+    def number(self) -> str:
+        return self.name[:2]
+
+    @property
+    def idea(self) -> str:
+        return read_docstring(self.path).partition("\n")[0].split(": ", 1)[-1].rstrip(".")
+
+    @property
+    def turns_to_try(self) -> list[str]:
+        return try_turns(read_docstring(self.path))
 
 
 def read_docstring(path: Path) -> str:

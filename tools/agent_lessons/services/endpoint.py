@@ -4,7 +4,7 @@ import os
 from typing import Any
 from urllib.parse import urlsplit
 
-from agent_lessons.settings import DEFAULT_MODEL_IDS, Api, Endpoint, Settings
+from agent_lessons.settings import DEFAULT_MODEL_IDS, PROVIDER_URLS, Api, Endpoint, Settings
 from agent_lessons.settings.addresses import is_loopback
 
 DEFAULT_TIMEOUT = 120
@@ -31,6 +31,28 @@ def describe(settings: Settings, api: Api, endpoint: Endpoint) -> str:
     ignored = f"{api.upper()}_MODEL_ID"
     unused = f" ({ignored} needs a key or a URL beside it)" if ignored in settings.sources else ""
     return f"{endpoint.model_id}, running on this machine{unused}"
+
+
+def avoidable_download(settings: Settings, api: Api) -> str:
+    """If only the other API is set and the local model is not here yet, the lines that avoid it."""
+    other: Api = "anthropic" if api == "openai" else "openai"
+    if api in settings.endpoints or other not in settings.endpoints:
+        return ""
+    from agent_lessons.services.model_files import chosen_model
+
+    if chosen_model(settings).path.exists():
+        return ""
+    theirs, prefix = settings.endpoints[other], api.upper()
+    lines = [f"{prefix}_API_KEY=(a key for that API)"]
+    if theirs.url != PROVIDER_URLS["openai"]:  # Anthropic, Ollama and many others speak both
+        url = theirs.url.removesuffix("/v1") + "/v1" * (api == "openai")
+        lines = [f"{prefix}_BASE_URL={url}", f"{prefix}_MODEL_ID={theirs.model_id}"]
+        lines += [f"{prefix}_API_KEY=(the same key)"] * (theirs.key != "none")
+    return (
+        f"This lesson reads the {prefix}_* settings, and you have set only {other.upper()}_*. "
+        "So it would download the local model, which is several gigabytes. To avoid that, put "
+        "this in .env, if your server speaks both APIs:\n  " + "\n  ".join(lines)
+    )
 
 
 def model_id(api: Api = "openai") -> str:

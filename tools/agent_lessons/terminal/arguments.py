@@ -3,6 +3,7 @@
 import argparse
 from collections.abc import Mapping
 from pathlib import Path
+import sys
 
 from agent_lessons.material.docstring import read_docstring
 
@@ -24,4 +25,6 @@ def parse_arguments(path: Path, stores: bool, flags: Mapping[str, str]) -> argpa
         which.add_argument(
             "--continue", dest="latest", action="store_true", help="open your latest session"
         )
-    return parser.parse_args()
+    if Path(sys.argv[0]).resolve() == path.resolve():
+        return parser.parse_args()
+    return parser.parse_known_args()[0]  # the rest belong to what runs the lesson, such as pytest

@@ -1,16 +1,15 @@
 """Reads the learner's lines: with editing and history on a terminal, and one a line from a pipe."""
 
 import asyncio
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 import sys
 from typing import TYPE_CHECKING
 
 from agent_lessons import console
 from agent_lessons.errors import TurnFailed
-from agent_lessons.terminal import display
-from agent_lessons.terminal.streams import read_input
-from agent_lessons.text import storable
+from agent_lessons.text import redacted, storable
 
 if TYPE_CHECKING:
     from prompt_toolkit import PromptSession
@@ -22,47 +21,77 @@ def is_person() -> bool:
     return sys.stdin.isatty()
 
 
-def read_line(editing: bool) -> str | None:
-    """The next line, or None at the end of input."""
-    if display.DRIVEN:
-        display.tell_driver({"ready": True})
-    line = _edited_line() if editing and is_person() else _plain_line()
+def read_line(prompt: str | None) -> str | None:
+    """The next line, or None at the end of input. `prompt` is one that a lesson has printed."""
+    line = _edited_line(prompt) if is_person() else _plain_line()
     if line and len(line.rstrip("\r\n")) > MAX_MESSAGE_LENGTH:
         raise TurnFailed(
             f"That message is over the limit of {MAX_MESSAGE_LENGTH:,} characters, and was not "
             "sent. Send a shorter one."
         )
-    return None if line is None else storable(line.strip())
+    return None if line is None else redacted(storable(line.strip()))
 
 
 def confirm(question: str) -> bool:
-    """Only a person can say yes. A piped line is never read as an answer."""
-    if not is_person():
-        return False
+    """Ask the person at the terminal."""
     _forget_typed_ahead()
     try:
-        answer = _new_session().prompt(f"{question} [y/N] ", in_thread=_in_event_loop())
+        answer = _ask(_new_session(), f"{question} [y/N] ")
     except EOFError:
         return False
     return answer.strip().lower() in ("y", "yes")
 
 
+@contextmanager
+def restored() -> Iterator[None]:
+    """Leave the terminal as it was found, with nothing typed that the shell would run."""
+    if not is_person():
+        yield
+        return
+    if sys.platform != "win32":
+        import termios
+
+        modes = termios.tcgetattr(sys.stdin)
+    try:
+        yield
+    finally:
+        with suppress(Exception):  # after SIGHUP there is no terminal
+            _forget_typed_ahead()
+            if sys.platform != "win32" and termios.tcgetattr(sys.stdin) != modes:
+                termios.tcsetattr(sys.stdin, termios.TCSANOW, modes)
+                print("\x1b[?2004l", file=sys.stderr)  # ends the mode that marks pasted text
+
+
 def _plain_line() -> str | None:
-    line = rest = read_input(MAX_MESSAGE_LENGTH + 2)
+    line = rest = sys.stdin.readline(MAX_MESSAGE_LENGTH + 2)
     while len(rest) > MAX_MESSAGE_LENGTH and not rest.endswith("\n"):
         rest = sys.stdin.readline(MAX_MESSAGE_LENGTH + 2)
     return line or None
 
 
-def _edited_line() -> str | None:
-    console.note("")
+def _edited_line(prompt: str | None) -> str | None:
+    # The editor draws the lesson's own prompt again, over the one that is there.
+    print(end="\n" if prompt is None else "\r", file=sys.stderr, flush=True)
+    while True:
+        try:
+            return _ask(_chat_session(), "You> " if prompt is None else prompt)
+        except KeyboardInterrupt:
+            console.note(f"{'Ctrl-D or /exit' if prompt is None else 'Ctrl-D'} leaves.")
+        except EOFError:
+            return None
+
+
+def _ask(session: "PromptSession[str]", prompt: str) -> str:
+    in_event_loop = False
+    with suppress(RuntimeError):
+        in_event_loop = asyncio.get_running_loop().is_running()
     try:
-        return _chat_session().prompt([("bold", "You> ")], in_thread=_in_event_loop())
-    except KeyboardInterrupt:
-        console.note("Ctrl-D or /exit leaves.")
-        return ""
-    except EOFError:
-        return None
+        # The editor's own handler would not put ours back.
+        return session.prompt([("bold", prompt)], in_thread=in_event_loop, handle_sigint=False)
+    except BaseException:
+        if session.app.is_running and session.app.loop:  # a signal came, and its thread goes on
+            session.app.loop.call_soon_threadsafe(session.app.exit)
+        raise
 
 
 def _new_session() -> "PromptSession[str]":
@@ -89,9 +118,3 @@ def _forget_typed_ahead() -> None:
         import termios
 
         termios.tcflush(sys.stdin, termios.TCIFLUSH)
-
-
-def _in_event_loop() -> bool:
-    with suppress(RuntimeError):
-        return asyncio.get_running_loop().is_running()
-    return False

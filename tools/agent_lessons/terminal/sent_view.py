@@ -1,49 +1,105 @@
-"""/sent: every request of a turn, in full."""
+"""/sent and /raw: every request of a turn, in full."""
 
 from collections.abc import Iterator
+import json
 
 from agent_lessons import console
-from agent_lessons.text import count, printable
+from agent_lessons.services import template
+from agent_lessons.settings import Settings
+from agent_lessons.text import count, one_line, printable
 from agent_lessons.turns.record import Call, Turn
-from rich.console import RenderableType
+from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-MARK_STYLES = {"new": "green", "replayed": "magenta", "dropped": "dim", "offered": "cyan"}
+_MARK_STYLES = {"new": "green", "replayed": "magenta", "dropped": "dim", "offered": "cyan"}
+_SOURCE_STYLES = {"request": "", "special": "bold cyan", "template": "yellow"}
 
 
-def show_sent(turn: Turn) -> None:
+def show_sent(turn: Turn, screen: Console = console.err, raw_command: str = "/raw") -> None:
+    for call in _with_headings(turn, screen):
+        if screen.is_terminal:
+            screen.print(_table(call))
+        else:
+            for number, mark, role, text in _rows(call):
+                _say(screen, f"{number:>3} {mark:9}{role:10}{text}")
+        for mend in call.mends:
+            _say(screen, f"The course {mend}.", "yellow")
+        if call.template_words:
+            words = count(len(call.template_words.split()), "word")
+            start = one_line(call.template_words, 60)
+            _say(screen, f'The chat template adds {words}: "{start}". See {raw_command}.', "yellow")
+
+
+def show_raw(turn: Turn, settings: Settings, screen: Console = console.err) -> None:
+    for call in _with_headings(turn, screen):
+        if call.local:
+            _show_reading(call, settings, screen)
+        else:
+            _say(screen, json.dumps(call.request, indent=2, ensure_ascii=False))
+            unseen = "The server's chat template turns it into one text, which cannot be seen."
+            _say(screen, f"That is the JSON body sent to {call.url}.\n{unseen}", "dim")
+
+
+def _with_headings(turn: Turn, screen: Console) -> Iterator[Call]:
+    if not turn.calls:
+        _say(screen, "No request is recorded for this turn.")
     for number, call in enumerate(turn.calls, 1):
         facts = [f"Request {number} of {len(turn.calls)}", call.agent, call.model]
-        facts += [count(len(call.messages), "message"), "failed" if call.failed else ""]
-        facts += [f"{call.tokens_in:,} tokens in" if call.tokens_in else ""]
-        console.note("\n" + " · ".join(filter(None, facts)), "bold")
-        if console.err.is_terminal:
-            console.err.print(_table(call))
-        else:
-            for mark, role, text in _rows(call):
-                console.note(f"{mark:9}{role:10}{text}")
+        sent = count(len(call.messages), "message")
+        dropped = len(call.dropped) + call.older_dropped
+        facts += [f"{sent} sent, {dropped:,} dropped" if dropped else sent]
+        facts += [f"{call.tokens_in:,} tokens in" if call.tokens_in else "", "failed" * call.failed]
+        facts += ["wrote the reply" * (number == turn.reply_call and len(turn.calls) > 1)]
+        _say(screen, "\n" + " · ".join(filter(None, facts)), "bold")
+        yield call
 
 
-def _table(call: Call) -> RenderableType:
+def _show_reading(call: Call, settings: Settings, screen: Console) -> None:
+    from agent_lessons.services.local_model import ensure_running
+
+    reading = template.reading(ensure_running(settings), call)
+    coloured = screen.is_terminal and not screen.no_color
+    text = Text()
+    for source, piece in reading.pieces:
+        if source == "template" and not coloured:
+            piece = piece.replace(piece.strip(), f"«{piece.strip()}»")
+        text.append(printable(piece), _SOURCE_STYLES[source])
+    screen.print(text, soft_wrap=True)
+    own = ("template's own words", "yellow") if coloured else "«template's own words»"
+    key = Text.assemble(("<|special tokens|>", "bold cyan"), " and the ", own, " are set apart.")
+    screen.print(Text.assemble(f"The model read this one text: {reading.tokens:,} tokens.\n", key))
+    if call.tokens_in not in (None, reading.tokens):
+        changed = "the model or its template has changed since, so this text is not exact."
+        _say(screen, f"At the time it counted {call.tokens_in:,}: {changed}", "yellow")
+
+
+def _say(screen: Console, text: str, style: str = "") -> None:
+    screen.print(Text(printable(text), style), soft_wrap=not screen.is_terminal)
+
+
+def _table(call: Call) -> Table:
     table = Table.grid(padding=(0, 1))
+    table.add_column(justify="right", style="dim", no_wrap=True)
     table.add_column(width=8)
     table.add_column(width=9)
     table.add_column(overflow="fold")
-    for mark, role, text in _rows(call):
+    for number, mark, role, text in _rows(call):
         style = "dim" if mark == "dropped" else ""
-        table.add_row(
-            Text(mark, MARK_STYLES[mark]), Text(role, style), Text(printable(text), style)
-        )
+        words = (Text(printable(part), style) for part in (role, text))
+        table.add_row(number, Text(mark, _MARK_STYLES[mark]), *words)
     return table
 
 
-def _rows(call: Call) -> Iterator[tuple[str, str, str]]:
-    """Dropped messages stand where they would have been: after the system prompt."""
+def _rows(call: Call) -> Iterator[tuple[str, str, str, str]]:
+    """Dropped messages have no number, and stand after the system prompt, as they would have."""
+    rows = [(str(n), m.mark, m.role, m.text.rstrip("\n")) for n, m in enumerate(call.messages, 1)]
     prompt = 1 if call.messages and call.messages[0].role == "system" else 0
-    for message in (*call.messages[:prompt], *call.dropped, *call.messages[prompt:]):
-        yield message.mark, message.role, message.text.rstrip("\n")
-    for schema in call.tools:
-        yield "offered", "tool", schema
+    yield from rows[:prompt]
+    if call.older_dropped:
+        yield "", "dropped", "", f"({count(call.older_dropped, 'older message')})"
+    yield from (("", "dropped", m.role, m.text.rstrip("\n")) for m in call.dropped)
+    yield from rows[prompt:]
+    yield from (("", "offered", "tool", schema) for schema in call.tools)
     if "response_format" in call.parameters or "tool_choice" in call.parameters:
-        yield "offered", "options", call.parameters
+        yield "", "offered", "options", call.parameters

@@ -30,7 +30,7 @@ class Delivery:
         self._fresh: deque[ReadableSpan] = deque()
         self._held: deque[bytes] = deque()
         self._changed = threading.Condition()
-        self._busy = False
+        self._busy = self._finished = False
         self._reachable = True  # until a request fails: a busy Phoenix can take long to answer
         self._may_restart = True
         self._problem = ""
@@ -58,6 +58,9 @@ class Delivery:
                     self._delivered_within(_RETRY_SECONDS)
         if self._busy:
             self._problem = phoenix.why_absent(self._settings)
+        with self._changed:
+            self._finished = True
+            self._changed.notify_all()
         self.tell_of_problem()
 
     def _worth_waiting(self) -> bool:
@@ -72,7 +75,9 @@ class Delivery:
             with self._changed:
                 self._busy = bool(self._fresh or self._held)
                 self._changed.notify_all()
-                self._changed.wait_for(lambda: self._busy)
+                self._changed.wait_for(lambda: self._busy or self._finished)
+            if self._finished:
+                return
             self._encode()
             try:
                 while self._held:

@@ -1,7 +1,9 @@
-"""Sends every span to the turn's record, to Phoenix, and to any other OpenTelemetry back end."""
+"""Sends every span to Phoenix, and to any other OpenTelemetry back end."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
+import json
 import logging
 import os
 import sys
@@ -11,34 +13,31 @@ from agent_lessons.settings import Settings
 from agent_lessons.text import redacted, storable
 from agent_lessons.tracing.delivery import Delivery
 from agent_lessons.tracing.other_back_end import other_back_end
-from agent_lessons.turns.from_spans import KIND
+from agent_lessons.turns.open_turn import current_turn
 from opentelemetry import trace
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import Event, ReadableSpan, SpanLimits, SpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 
+KIND = "openinference.span.kind"
+# These trace their own handshake, as traces that belong to no turn.
+_MCP_LIBRARIES = ("mcp-python-sdk", "fastmcp")
+_MESSAGES = "llm.input_messages."
+_active: list["Tracing"] = []
 
-class Tracing(SpanProcessor):
+
+class Tracing:
+    """One project's spans, from now until `shutdown`."""
+
     def __init__(self, project: str, settings: Settings) -> None:
         self.delivery = Delivery(settings)
+        self.link = self.delivery.api.link
         self._other = other_back_end()
+        self._resource = Resource({"openinference.project.name": project, "service.name": project})
         self._open_turns: dict[int, list[ReadableSpan]] = {}
-        os.environ.pop("OTEL_SDK_DISABLED", None)  # the record is made of spans
-        provider = TracerProvider(
-            sampler=ALWAYS_ON,
-            resource=Resource({"openinference.project.name": project, "service.name": project}),
-            # Each message takes two attributes or more, and by default a span keeps only 128.
-            span_limits=SpanLimits(
-                max_span_attributes=SpanLimits.UNSET, max_span_attribute_length=SpanLimits.UNSET
-            ),
-            shutdown_on_exit=False,
-        )
-        provider.add_span_processor(self)
-        trace.set_tracer_provider(provider)
-        self._tracer = provider.get_tracer("agent_lessons")
-        # A cancelled stream's generators close out of order, which this logger calls an error.
-        logging.getLogger("opentelemetry.context").disabled = True
+        self._tracer = _provider().get_tracer("agent_lessons")
         _instrument_only_imported_models()
+        _active.append(self)
 
     @contextmanager
     def root(
@@ -57,24 +56,70 @@ class Tracing(SpanProcessor):
             finally:
                 del self._open_turns[trace_id]
 
-    def on_end(self, span: ReadableSpan) -> None:
-        # The MCP libraries trace their own handshake, as traces that belong to no turn.
-        if span.instrumentation_scope and "mcp" in span.instrumentation_scope.name.lower():
-            return
-        span = _scrubbed(span)
-        if span.context and span.context.trace_id in self._open_turns:
-            self._open_turns[span.context.trace_id].append(span)
+    def take(self, span: ReadableSpan) -> None:
+        span = _scrubbed(span, self._resource)
+        if span.context:
+            self._open_turns.get(span.context.trace_id, []).append(span)
         self.delivery.add(span)
         if self._other:
             self._other.on_end(span)
 
     def shutdown(self) -> None:
+        _active.remove(self)
         self.delivery.finish()
         if self._other:
             self._other.shutdown()
 
 
-def _scrubbed(span: ReadableSpan) -> ReadableSpan:
+class _ToTheActiveLesson(SpanProcessor):
+    def on_end(self, span: ReadableSpan) -> None:
+        scope = span.instrumentation_scope
+        if _active and not (scope and scope.name in _MCP_LIBRARIES):
+            _active[-1].take(span)
+
+
+@cache
+def _provider() -> TracerProvider:
+    """A process can set its provider only once, however many lessons it runs."""
+    os.environ.pop("OTEL_SDK_DISABLED", None)  # a turn's id is its trace's
+    provider = TracerProvider(
+        sampler=ALWAYS_ON,
+        resource=Resource({}),
+        # Each message takes two attributes or more, and by default a span keeps only 128.
+        span_limits=SpanLimits(
+            max_span_attributes=SpanLimits.UNSET, max_span_attribute_length=SpanLimits.UNSET
+        ),
+        shutdown_on_exit=False,
+    )
+    provider.add_span_processor(_ToTheActiveLesson())
+    trace.set_tracer_provider(provider)
+    # A cancelled stream's generators close out of order, which this logger calls an error.
+    logging.getLogger("opentelemetry.context").disabled = True
+    # A second lesson in one process instruments again, which does no harm.
+    logging.getLogger("opentelemetry.instrumentation.instrumentor").setLevel(logging.ERROR)
+    return provider
+
+
+def _as_sent(span: ReadableSpan) -> Mapping[str, Any]:
+    """An instrumentor lists the messages that it was given, which are not always those sent."""
+    attributes, span_id = span.attributes or {}, span.context and span.context.span_id
+    calls = [made.call for made in current_turn().calls if made.span_id == span_id]
+    if not calls or attributes.get(KIND) != "LLM":
+        return attributes
+    messages = calls[-1].messages
+    results = ((n, message) for n, message in enumerate(messages) if message.role == "tool")
+    if not calls[-1].turns_trimmed and all(
+        attributes.get(f"{_MESSAGES}{n}.message.content") == result.content for n, result in results
+    ):
+        return attributes
+    sent = {key: value for key, value in attributes.items() if not key.startswith(_MESSAGES)}
+    for n, message in enumerate(messages):
+        sent[f"{_MESSAGES}{n}.message.role"] = message.role
+        sent[f"{_MESSAGES}{n}.message.content"] = message.text
+    return sent | {"input.value": json.dumps(calls[-1].request)}
+
+
+def _scrubbed(span: ReadableSpan, resource: Resource) -> ReadableSpan:
     """A copy with no key in it (servers echo keys in errors), and none of what OTLP refuses."""
 
     def text(value: Any) -> Any:
@@ -87,8 +132,8 @@ def _scrubbed(span: ReadableSpan) -> ReadableSpan:
         name=text(span.name),
         context=span.context,
         parent=span.parent,
-        resource=span.resource,
-        attributes=texts(span.attributes),
+        resource=resource,
+        attributes=texts(_as_sent(span)),
         events=[
             Event(event.name, texts(event.attributes), event.timestamp) for event in span.events
         ],

@@ -1,1 +1,1 @@
-"""What a turn sent and got, built from its spans. Nothing here reads or prints."""
+"""The record of a turn, and what can be worked out from it. Nothing here reads or prints."""

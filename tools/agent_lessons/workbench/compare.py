@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import asdict
 import json
 import os
 from pathlib import Path
@@ -10,9 +9,8 @@ import sys
 import tempfile
 
 from agent_lessons import console
-from agent_lessons.course import catalog
-from agent_lessons.course.catalog import LessonFile
 from agent_lessons.errors import UsageError
+from agent_lessons.material.docstring import LessonFile
 from agent_lessons.settings import load_settings
 from agent_lessons.terminal.commands import is_command
 from agent_lessons.turns.record import Turn
@@ -22,11 +20,7 @@ from agent_lessons.workbench.driver import NEW_SESSION, DrivenLesson
 Pair = tuple[Turn, Turn]
 
 
-def compare(first: str, second: str, say: Sequence[str], as_json: bool) -> int:
-    lessons = catalog.find(first), catalog.find(second)
-    for lesson in lessons:
-        if lesson.name in ("01-echo-loop", "16-evals"):
-            raise UsageError(f"{lesson.name} does not chat with a model. Choose from 02 to 15.")
+def compare(lessons: tuple[LessonFile, LessonFile], say: Sequence[str], as_json: bool) -> int:
     lines = [_checked(line) for line in say] or lessons[0].turns_to_try
     if not set(lines) - {NEW_SESSION}:
         raise UsageError('There is nothing to say. Add a turn with --say "TEXT".')
@@ -34,21 +28,31 @@ def compare(first: str, second: str, say: Sequence[str], as_json: bool) -> int:
         console.note(note)
 
     names = lessons[0].name, lessons[1].name
+    labels = _labels(lessons)
     pairs: list[Pair] = []
     records = []
     for pair, new_session in _run(lessons, lines):
         pairs.append(pair)
         if as_json:
-            results = [_as_json(turn) for turn in pair]
+            results = [turn.as_json() for turn in pair]
             records.append({"said": pair[0].said, "new_session": new_session, "results": results})
         else:
-            compare_screen.show_turn(names, len(pairs), pair, new_session)
+            compare_screen.show_turn(labels, len(pairs), pair, new_session)
     if as_json:
         json.dump({"lessons": names, "turns": records}, sys.stdout, indent=2)
         print()
     else:
-        compare_screen.show_tokens(names, pairs)
+        compare_screen.show_tokens(labels, pairs)
     return int(any(turn.error for pair in pairs for turn in pair))
+
+
+def _labels(lessons: tuple[LessonFile, LessonFile]) -> tuple[str, str]:
+    first, second = lessons
+    if first.name != second.name:
+        return first.name, second.name
+    if first.path.parent.name == second.path.parent.name:
+        return f"{first.name} (left)", f"{second.name} (right)"
+    return f"{first.path.parent.name}/{first.name}", f"{second.path.parent.name}/{second.name}"
 
 
 def _checked(line: str) -> str:
@@ -79,7 +83,3 @@ def _run(lessons: Sequence[LessonFile], lines: Sequence[str]) -> Iterator[tuple[
             if turns:
                 yield (turns[0], turns[1]), new_session
             new_session = not turns
-
-
-def _as_json(turn: Turn) -> dict[str, object]:
-    return asdict(turn) | {"tokens_in": turn.tokens_in, "tokens_out": turn.tokens_out}

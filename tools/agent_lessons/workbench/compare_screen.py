@@ -30,20 +30,21 @@ def show_turn(names: Names, number: int, pair: tuple[Turn, Turn], new_session: b
     out.rule(Text.assemble((title, "dim"), (said, "bold")), align="left", style="dim")
 
     width = (out.width - 3) // 2
-    most = max(turn.tokens_in or 0 for turn in pair)
     sides = list(zip(names, pair, _SIDE_STYLES, strict=True))
     grid = Table.grid(padding=(0, 3, 0, 0))
     for _ in sides:
         grid.add_column(width=width, overflow="fold")
     grid.add_row(*(Text(printable(name), f"bold {style}") for name, _, style in sides))
     grid.add_row(*(Group(*_sent(turn, width)) for turn in pair))
-    grid.add_row(*(_bar(turn, most, width - 18, style, " tokens in") for _, turn, style in sides))
+    grid.add_row(*(Text(_tokens(turn, " tokens in"), style) for _, turn, style in sides))
     grid.add_row()
     grid.add_row(*(Group(*_reply(turn, width)) for turn in pair))
     out.print(grid)
     out.print()
+    numbered = all(name[:2].isdigit() for name in names) and names[0][:2] != names[1][:2]
     for name, turn, style in sides:
-        out.print(Text.assemble((f"{name[:2]} ", style), (turn.link, "dim")), soft_wrap=True)
+        label = name[:2] if numbered else printable(name)
+        out.print(Text.assemble((f"{label} ", style), (turn.link, "dim")), soft_wrap=True)
 
 
 def show_tokens(names: Names, pairs: Sequence[tuple[Turn, Turn]]) -> None:
@@ -125,13 +126,18 @@ def _reply(turn: Turn, width: int) -> Iterator[Text]:
         yield Text(printable(turn.error), "red")
 
 
-def _bar(turn: Turn, most: int, width: int, style: str, unit: str = "") -> Text:
+def _tokens(turn: Turn, unit: str = "") -> str:
+    """Bars come only at the end, when one scale can be chosen for every turn."""
+    return f"{turn.tokens_in:,}{unit}" if turn.tokens_in else "tokens unknown"
+
+
+def _bar(turn: Turn, most: int, width: int, style: str) -> Text:
     if not turn.tokens_in:
-        return Text("tokens unknown", "dim")
+        return Text(_tokens(turn), "dim")
     first = next(call.tokens_in or 0 for call in turn.calls if not call.failed)
     whole, solid = (max(1, round(width * tokens / most)) for tokens in (turn.tokens_in, first))
     bar = _sign("bar") * solid + _sign("more") * (whole - solid)
-    return Text(f"{bar} {turn.tokens_in:,}{unit}", style)
+    return Text(f"{bar} {_tokens(turn)}", style)
 
 
 def _sign(name: str) -> str:

@@ -10,7 +10,7 @@ import sys
 from typing import IO, Self
 
 from agent_lessons.errors import LessonError
-from agent_lessons.terminal.display import RECORD_PREFIX
+from agent_lessons.terminal.json_lines import RECORD_PREFIX, SWITCH
 from agent_lessons.turns.record import Turn
 from pydantic import TypeAdapter
 
@@ -35,13 +35,15 @@ class DrivenLesson:
     ) -> None:
         self._path, self._arguments, self._stderr = path, arguments, stderr
         self._environment = {**(os.environ if environment is None else environment)}
-        self._environment["LESSONS_DRIVEN"] = "1"
+        self._environment[SWITCH] = "1"
         self.process: subprocess.Popen[bytes] | None = None
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, kind: object, *_: object) -> None:
+        if kind and self.process:  # after a signal, do not wait for a reply that nobody wants
+            self.process.terminate()
         self.close()
 
     def start(self) -> None:

@@ -1,0 +1,60 @@
+"""Decides what Ctrl-C or a signal does to a turn: it is saved or it is not, and never half."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+import re
+import threading
+import time
+import traceback
+from types import FrameType
+
+from agent_lessons.turns.open_turn import OpenTurn
+
+# An exception in the middle of these leaves a lock held or a database connection broken.
+_DELICATE = re.compile(
+    r"(sqlalchemy|agno\.db|importlib|rich|logging|agent_lessons\.(storage|tracing|agno_support\.db))\b"
+)
+_GRACE_SECONDS = 1.0
+
+stopping = threading.Event()  # tells other threads to begin no more turns
+_watched: list[OpenTurn] = []  # the main thread's, which is where Python handles signals
+
+
+@contextmanager
+def watching(turn: OpenTurn) -> Iterator[None]:
+    on_main_thread = threading.current_thread() is threading.main_thread()
+    _watched.extend([turn] * on_main_thread)
+    try:
+        yield
+    finally:
+        if on_main_thread:
+            _watched.pop()
+
+
+def interrupt(error: BaseException, frame: FrameType | None) -> None:
+    """Call this from a signal handler. Where raising is unsafe, the turn stops at its next step."""
+    if not _watched:
+        stopping.set()
+        raise error
+    turn = _watched[-1]
+    insists = turn.interruption is not None
+    if not isinstance(turn.interruption, SystemExit):
+        turn.interruption = error
+    if turn.settled or (_may_be_in_own_history(turn) and not insists):
+        return
+    turn.fail(error)
+    if turn.cancel:
+        turn.cancel()
+    elif turn.running and (insists or not _is_delicate(frame)):
+        raise error
+
+
+def _may_be_in_own_history(turn: OpenTurn) -> bool:
+    """A lesson with its own loop adds a reply to its list at once, and we cannot take it out."""
+    ended = turn.calls[-1].ended if turn.calls and turn.pieces is None else None
+    return ended is not None and time.monotonic() - ended < _GRACE_SECONDS
+
+
+def _is_delicate(frame: FrameType | None) -> bool:
+    modules = [str(outer.f_globals.get("__name__")) for outer, _ in traceback.walk_stack(frame)]
+    return modules[0] == "contextlib" or any(map(_DELICATE.match, modules))

@@ -1,0 +1,99 @@
+"""The front end for a person or a pipe: the reply, the steps on the way, and the status line."""
+
+import sys
+import threading
+
+from agent_lessons import console
+from agent_lessons.terminal import keyboard
+from agent_lessons.terminal.approval import question
+from agent_lessons.terminal.markdown import MarkdownStream
+from agent_lessons.text import count, one_line, printable, redacted
+from agent_lessons.turns.events import Approval, Event, Finished, Waiting, Words
+from agent_lessons.turns.record import Step, Turn
+from rich.text import Text
+
+_STEP_LENGTH = 300
+
+
+class Screen:
+    def __init__(self) -> None:
+        self._markdown: MarkdownStream | None = None
+        self._open_line = False
+
+    @property
+    def waits_for_replies(self) -> bool:
+        return keyboard.is_person()
+
+    def read_line(self, prompt: str | None) -> str | None:
+        return keyboard.read_line(prompt)
+
+    def remark(self, message: str) -> None:
+        """A note that only someone who is chatting with the lesson needs."""
+        console.note(message)
+
+    def show(self, event: Event) -> None:
+        match event:
+            case Words(text):
+                self._write(text)
+            # A helper on another thread must not break into the reply's line.
+            case Waiting() if threading.current_thread() is threading.main_thread():
+                self._end_reply()
+                console.show_spinner("The model is reading")
+            case Step():
+                self._end_reply()
+                print_step(event)
+                console.show_spinner("Working")
+            case Approval(tool, arguments) if keyboard.is_person():
+                self._end_reply()
+                *lines, last = question(tool, arguments, console.err.width)
+                for line in lines:
+                    console.note(line, "none")
+                event.allowed = keyboard.confirm(last)
+            case Finished(turn):
+                self._end_reply()
+                _print_outcome(turn)
+
+    def _write(self, text: str) -> None:
+        """Styled on a terminal, and exactly as written elsewhere."""
+        self._open_line = not text.endswith("\n") if text else self._open_line
+        if sys.stdout.isatty():
+            out = console.out
+            plain = out.no_color or out.legacy_windows or not out.color_system
+            self._markdown = self._markdown or MarkdownStream(out.width, not plain)
+            text = self._markdown.feed(text)
+        if text:
+            console.hide_spinner()
+            print(text, end="", flush=True)
+
+    def _end_reply(self) -> None:
+        console.hide_spinner()
+        rest = self._markdown.finish() if self._markdown else ""
+        self._markdown, self._open_line, end = None, False, "\n" * self._open_line
+        print(rest, end=end, flush=True)
+
+
+def print_step(step: Step) -> None:
+    words = printable(one_line(redacted(step.text), _STEP_LENGTH))
+    label = printable(one_line(step.label, _STEP_LENGTH))
+    line = Text.assemble((f"  {label}: ", "cyan"), (words, "dim"))
+    console.err.print(line, soft_wrap=not console.err.is_terminal)
+
+
+def status_line(turn: Turn) -> str:
+    messages = sum(len(call.messages) for call in turn.calls)
+    tokens = "tokens unknown"
+    if turn.tokens_in is not None:
+        written = "unknown" if turn.tokens_out is None else f"{turn.tokens_out:,}"
+        tokens = f"{turn.tokens_in:,} tokens in, {written} out"
+    calls = count(len(turn.calls), "call")
+    return f"{calls} · {count(messages, 'message')} · {tokens} · {turn.seconds:.1f} s"
+
+
+def _print_outcome(turn: Turn) -> None:
+    for note in turn.notes:
+        console.warn(note)
+    if turn.error:
+        console.complain(turn.error)
+    line = f"{status_line(turn)} · {turn.link}"
+    fits = len(line) <= console.err.width or not console.err.is_terminal
+    console.note(line if fits else f"{status_line(turn)}\n{turn.link}")

@@ -1,0 +1,36 @@
+"""Turns Ctrl-C and the signals that end a process into exceptions, so that clean-up runs."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+import signal
+import sys
+import threading
+from types import FrameType
+
+from agent_lessons import console
+
+Deliver = Callable[[BaseException, FrameType | None], None]
+
+
+def _raise(error: BaseException, _frame: FrameType | None) -> None:
+    raise error
+
+
+@contextmanager
+def handled(deliver: Deliver = _raise) -> Iterator[None]:
+    def handle(number: int, frame: FrameType | None) -> None:
+        if number not in (signal.SIGINT, signal.SIGTERM):  # the terminal is gone
+            console.discard_output(sys.stdout, sys.stderr)
+        deliver(KeyboardInterrupt() if number == signal.SIGINT else SystemExit(128 + number), frame)
+
+    before = {}
+    if threading.current_thread() is threading.main_thread():
+        for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+            number = getattr(signal, name, None)
+            if number and signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+                before[number] = signal.signal(number, handle)
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
