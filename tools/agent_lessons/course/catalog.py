@@ -1,36 +1,34 @@
 """Finds the lesson files: in the current folder, in a checkout, or inside an installed package."""
 
-from dataclasses import dataclass
 from pathlib import Path
 import re
 
 from agent_lessons.errors import UsageError
-from agent_lessons.material.docstring import read_docstring, try_turns
+from agent_lessons.material.docstring import LessonFile
+
+__all__ = ["LessonFile"]
 
 PACKAGE = Path(__file__).resolve().parents[1]
 _BUNDLED = PACKAGE / "bundled"  # put there when a wheel is built
 ORIGINALS = _BUNDLED if _BUNDLED.is_dir() else PACKAGE.parents[1]
 
+# What the package has to know about particular lessons.
+NO_CHAT = ("01-echo-loop", "16-evals")
+KEEPS_MEMORIES = "11-long-term-memory"  # the owner of a memory that names no lesson
+FILES = {"12-python-tools": ["bookings.txt"]}  # what its tools write, in the home's files/
+_ON_ANTHROPIC = ("02", "03")
+_NEEDS = {"stream": "09 10 11 12 13 14 15 16", "tools": "06 08 12 13 14 16", "schema": "07 11"}
 
-@dataclass(frozen=True)
-class LessonFile:
-    path: Path
 
-    @property
-    def name(self) -> str:
-        return self.path.stem
-
-    @property
-    def number(self) -> str:
-        return self.name[:2]
-
-    @property
-    def idea(self) -> str:
-        return read_docstring(self.path).partition("\n")[0].split(": ", 1)[-1].rstrip(".")
-
-    @property
-    def turns_to_try(self) -> list[str]:
-        return try_turns(read_docstring(self.path))
+def needs() -> dict[str, tuple[str, set[str]]]:
+    """For each lesson that calls a model, its API and what it needs beyond a plain chat."""
+    return {
+        lesson.number: (
+            "anthropic" if lesson.number in _ON_ANTHROPIC else "openai",
+            {need for need, numbers in _NEEDS.items() if lesson.number in numbers},
+        )
+        for lesson in originals()[1:]
+    }
 
 
 def originals() -> list[LessonFile]:
@@ -52,6 +50,18 @@ def find(which: str) -> LessonFile:
     lesson = original(which)
     here = Path(lesson.path.name)
     return LessonFile(here.resolve()) if here.is_file() else lesson
+
+
+def name_of(which: str) -> str:
+    """The name under which a lesson's data is kept. A learner's own file may be gone by now."""
+    return Path(which).stem if which.endswith(".py") else find(which).name
+
+
+def chatting(which: str) -> LessonFile:
+    lesson = find(which)
+    if lesson.name in NO_CHAT:
+        raise UsageError(f"{lesson.name} does not chat with a model. Choose another lesson.")
+    return lesson
 
 
 def course_folder() -> Path:

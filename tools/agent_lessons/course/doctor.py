@@ -8,19 +8,19 @@ from pathlib import Path
 import platform
 import re
 import shutil
-from typing import Any
 from urllib.parse import urlsplit
 
 from agent_lessons.console import out
 from agent_lessons.course import catalog
-from agent_lessons.engine.failures import explain
+from agent_lessons.course.probes import NEEDS, probe
 from agent_lessons.errors import LessonError
 from agent_lessons.services import endpoint, phoenix
 from agent_lessons.services.background import port_is_taken
 from agent_lessons.services.model_files import chosen_model, is_intact
 from agent_lessons.services.phoenix_api import PhoenixApi
 from agent_lessons.settings import Api, Settings, export, load_settings
-from agent_lessons.storage import database
+from agent_lessons.storage.connection import place, sqlite_file
+from agent_lessons.storage.database import open_database
 from agent_lessons.text import printable, redacted
 from rich.text import Text
 
@@ -56,8 +56,10 @@ def doctor() -> int:
 
 
 def _line(verdict: str, name: str, words: str) -> None:
-    words = re.sub(re.escape(str(Path.home())) + r"(?![^\s/\\])", "~", redacted(words))
-    mark = (f"{verdict:4}", "green" if verdict == "ok" else "bold red")
+    words = re.sub(
+        re.escape(str(Path.home())) + r"(?![^\s/\\])", "~", redacted(words, words_too=True)
+    )
+    mark = (f"{verdict:5}", "green" if verdict == "ok" else "bold red")
     out.print(Text.assemble(mark, (f"{name:10}", "bold"), printable(words)), soft_wrap=True)
 
 
@@ -69,28 +71,18 @@ def _model(api: Api, settings: Settings) -> str:
         if model.hub_gguf and not is_intact(model):
             raise LessonError(f"{model.path} is damaged. Run `lessons down`, then `lessons up`.")
     found = endpoint.connect(settings, api)
-    try:
-        _one_tiny_request(api)
-    except Exception as error:
-        raise LessonError(explain(error, api)) from None
-    return f"{endpoint.describe(settings, api, found)}, answered"
-
-
-def _one_tiny_request(api: Api) -> object:
-    """Returns the reply's content, which a server that is no model's does not have."""
-    model, limits = endpoint.model_id(api), endpoint.client_limits()
-    messages: Any = [{"role": "user", "content": "Reply with only: OK"}]
-    if api == "anthropic":
-        from anthropic import Anthropic
-
-        return (
-            Anthropic(**limits)
-            .messages.create(model=model, max_tokens=8, messages=messages)
-            .content
-        )
-    from openai import OpenAI
-
-    return OpenAI(**limits).chat.completions.create(model=model, messages=messages).choices[0]
+    name, problems = endpoint.describe(settings, api, found), probe(api)
+    if "chat" in problems:
+        raise LessonError(problems["chat"])
+    for need, problem in problems.items():
+        _line("note", "Model", f"{NEEDS[need]} failed: {problem}")
+    lessons = {n: needs for n, (its_api, needs) in catalog.needs().items() if its_api == api}
+    works = [number for number, needs in lessons.items() if not needs & set(problems)]
+    verdict = f"Lessons that will work: {' '.join(works)}."
+    if problems:
+        fails = " ".join(number for number in lessons if number not in works)
+        raise LessonError(f"{name}, answered. {verdict} For {fails}, choose another model.")
+    return f"{name}, answered. {verdict}"
 
 
 def _phoenix(settings: Settings) -> str:
@@ -108,11 +100,11 @@ def _phoenix(settings: Settings) -> str:
 
 
 def _database(settings: Settings) -> str:
-    file = database.sqlite_file(settings)
+    file = sqlite_file(settings)
     if file and not file.exists():
         return f"{file} will be created by the first lesson that stores"
-    database.open_database(settings)
-    return f"{database.place(settings)} can be read and written"
+    open_database(settings)
+    return f"{place(settings)} can be read and written"
 
 
 def _disk(settings: Settings) -> str:
@@ -121,7 +113,7 @@ def _disk(settings: Settings) -> str:
         needs.append(("LESSONS_CACHE", settings.cache, _ROOM_FOR_THE_MODEL))
     reports = []
     for setting, folder, needed in needs:
-        existing = next(place for place in (folder, *folder.parents) if place.exists())
+        existing = next(path for path in (folder, *folder.parents) if path.exists())
         if not existing.is_dir() or not os.access(existing, os.W_OK):
             raise LessonError(f"{existing} is not a folder you can write to. Set {setting} to one.")
         free = shutil.disk_usage(existing).free
