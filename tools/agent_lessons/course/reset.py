@@ -1,4 +1,4 @@
-"""Removes the course's conversations, memories and traces, and nothing else."""
+"""Removes the course's conversations, memories, log and traces, and nothing else."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
@@ -8,14 +8,17 @@ import sys
 from urllib.parse import quote
 
 from agent_lessons import console
+from agent_lessons.agno_support.db import OWNER_TOPIC, table
 from agent_lessons.course import catalog
 from agent_lessons.errors import LessonError, UsageError
 from agent_lessons.services import phoenix
 from agent_lessons.services.phoenix_api import PhoenixApi
 from agent_lessons.settings import Settings, checked_name
-from agent_lessons.storage import database
-from agent_lessons.storage.session import id_parts, table
+from agent_lessons.storage.connection import named_errors, place, sqlite_file
+from agent_lessons.storage.database import open_database
+from agent_lessons.storage.log import TurnLog
 from agent_lessons.text import count, printable
+from agent_lessons.turns.session import id_parts
 from sqlalchemy import select
 
 
@@ -27,11 +30,11 @@ class Removal:
 
 @dataclass(frozen=True)
 class Scope:
-    lesson: str | None  # None for every lesson
+    lessons: frozenset[str]
     user: str | None  # None for every user
 
     def has(self, lesson: str, user: str) -> bool:
-        return self.lesson in (None, lesson) and self.user in (None, user)
+        return lesson in self.lessons and self.user in (None, user)
 
     @property
     def whose(self) -> str:
@@ -41,12 +44,14 @@ class Scope:
 def reset(
     settings: Settings, lesson: str | None, user: str | None, everyone: bool, yes: bool
 ) -> int:
-    name = catalog.original(lesson).name if lesson is not None else None
+    """A learner's own file is left alone, unless `lesson` names it."""
+    ours = [original.name for original in catalog.originals()]
+    names = frozenset(ours if lesson is None else [catalog.name_of(lesson)])
     user = None if user is None else checked_name("--user", user)
 
     def scope(shared: bool) -> Scope:
         """On a server that others may use, only one's own data goes unless told otherwise."""
-        return Scope(name, user or (settings.user if shared and not everyone else None))
+        return Scope(names, user or (settings.user if shared and not everyone else None))
 
     removals: list[Removal] = []
     problems = []
@@ -69,7 +74,7 @@ def reset(
             if not yes and not _agreed():
                 print("Nothing was removed.")
                 return 1
-            with database.named_errors(settings):
+            with named_errors(settings):
                 for removal in removals:
                     removal.carry_out()
             print("Removed.")
@@ -88,26 +93,37 @@ def _agreed() -> bool:
 
 def _stored(settings: Settings, scope: Scope) -> Iterator[Removal]:
     """Rows go and the file stays, so a lesson that is running forgets, and goes on saving."""
-    file = database.sqlite_file(settings)
+    file = sqlite_file(settings)
     if file and not file.exists():
         return
-    db, place = database.open_database(settings), database.place(settings)
-    with database.named_errors(settings), db.db_engine.connect() as connection:
+    db, where = open_database(settings), place(settings)
+    with named_errors(settings), db.db_engine.connect() as connection:
         sessions, memories = table(db, "sessions").c, table(db, "memories").c
         session_rows = connection.execute(select(sessions.session_id, sessions.user_id)).all()
-        memory_rows = connection.execute(select(memories.memory_id, memories.user_id)).all()
+        columns = memories.memory_id, memories.user_id, memories.topics
+        memory_rows = connection.execute(select(*columns)).all()
     if ids := [key for key, user in session_rows if scope.has(id_parts(key)[0], user)]:
-        what = f"{count(len(ids), 'conversation')} {scope.whose}, in {place}"
+        what = f"{count(len(ids), 'conversation')} {scope.whose}, in {where}"
         yield Removal(what, partial(db.delete_sessions, ids))
-    if ids := [key for key, user in memory_rows if scope.has(catalog.original("11").name, user)]:
-        what = f"{count(len(ids), 'memory', 'memories')} {scope.whose}, in {place}"
+    if ids := [key for key, user, topics in memory_rows if scope.has(_maker(topics), user)]:
+        what = f"{count(len(ids), 'memory', 'memories')} {scope.whose}, in {where}"
         yield Removal(what, partial(db.delete_user_memories, ids))
+    log = TurnLog(settings)
+    if logged := [(name, user, n) for name, user, n in log.counts() if scope.has(name, user)]:
+        what = f"{count(sum(n for *_, n in logged), 'logged turn')} {scope.whose}, in {where}"
+        yield Removal(what, lambda: [log.remove(name, user) for name, user, _ in logged])
+
+
+def _maker(topics: list[str] | None) -> str:
+    named = (topic for topic in topics or [] if topic.startswith(OWNER_TOPIC))
+    return next(named, catalog.KEEPS_MEMORIES).removeprefix(OWNER_TOPIC)
 
 
 def _files(settings: Settings, scope: Scope) -> Iterator[Removal]:
-    bookings = settings.home / "files" / "bookings.txt"
-    if bookings.exists() and scope.has(catalog.original("12").name, settings.user):
-        yield Removal(f"lesson 12's bookings, {bookings}", bookings.unlink)
+    for lesson, names in catalog.FILES.items():
+        for file in (settings.home / "files" / name for name in names):
+            if file.exists() and scope.has(lesson, settings.user):
+                yield Removal(f"{file}, which {lesson} wrote", file.unlink)
 
 
 def _traces(settings: Settings, scope: Scope, stack: ExitStack) -> Iterator[Removal]:
@@ -119,9 +135,8 @@ def _traces(settings: Settings, scope: Scope, stack: ExitStack) -> Iterator[Remo
         stack.callback(phoenix.service_for(settings).stop)
     phoenix.ensure_ready(settings)
 
-    names = [lesson.name for lesson in catalog.originals() if scope.lesson in (None, lesson.name)]
-    for name in sorted({project["name"] for project in api.each("/v1/projects")} & set(names)):
-        path = f"/v1/projects/{quote(name)}"
+    for name in sorted({project["name"] for project in api.each("/v1/projects")} & scope.lessons):
+        path = f"/v1/projects/{quote(name, safe='')}"
         if scope.user is None:
             yield Removal(f"the Phoenix project {name}", partial(api.delete, path))
             continue
@@ -132,7 +147,7 @@ def _traces(settings: Settings, scope: Scope, stack: ExitStack) -> Iterator[Remo
             yield Removal(what, partial(api.delete, *traces))
     for dataset in list(api.each("/v1/datasets")):
         name, colon, user = dataset["name"].partition(":")
-        if colon and name in names and scope.has(name, user):
+        if colon and scope.has(name, user):
             what = f"the Phoenix data set {dataset['name']}, with its experiments"
             path = f"/v1/datasets/{dataset['id']}"
             # Each experiment has a project of its own, which would outlive the data set.
