@@ -11,11 +11,12 @@ from agent_lessons import console
 from agent_lessons.course import catalog
 from agent_lessons.errors import UsageError
 from agent_lessons.settings import Settings, export, load_settings
+from agent_lessons.terminal import signals
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
-    with console.named_errors():
+    with console.named_errors(), signals.handled():
         status = _dispatch(_parser().parse_args(arguments))
     sys.exit(status)
 
@@ -48,6 +49,24 @@ def _parser() -> argparse.ArgumentParser:
     )
     compare.add_argument("--json", action="store_true", help="print the whole record as JSON")
 
+    log = command("log", "list saved turns, newest first")
+    log.add_argument("text", nargs="?", default="", metavar="TEXT", help="only turns with this")
+    log.add_argument("--lesson", metavar="NN|FILE", help="only this lesson's")
+    log.add_argument("--session", metavar="NAME", help="only this session's")
+    log.add_argument("--user", metavar="NAME", help="only this user's")
+    log.add_argument("--limit", type=_positive, metavar="N", help="how many (20; all, as JSON)")
+    log.add_argument("--json", action="store_true", help="print them as JSON")
+
+    def on_a_turn(name: str, does: str) -> argparse.ArgumentParser:
+        tool = command(name, does)
+        tool.add_argument("id", metavar="ID", help="the start of a turn's id, or `last`")
+        tool.add_argument("--user", metavar="NAME", help="look among this user's turns")
+        return tool
+
+    show = on_a_turn("show", "show every request of a saved turn")
+    show.add_argument("--raw", action="store_true", help="as the one text that the model read")
+    show.add_argument("--json", action="store_true", help="print the whole record as JSON")
+
     diff = command("diff", "show the code that changes between two lessons")
     diff.add_argument("first", metavar="A", help="a lesson's number, or a file")
     diff.add_argument("second", metavar="B", help="another")
@@ -58,8 +77,8 @@ def _parser() -> argparse.ArgumentParser:
     check.add_argument("lesson", metavar="NN", help="02 to 15")
     check.add_argument("file", nargs="?", type=Path, metavar="FILE", help="if not in exercises/")
 
-    reset = command("reset", "remove the course's conversations, memories and traces")
-    reset.add_argument("--lesson", metavar="NN", help="only this lesson's")
+    reset = command("reset", "remove the course's conversations, memories, log and traces")
+    reset.add_argument("--lesson", metavar="NN|FILE", help="only this lesson's, or your own file's")
     whose = reset.add_mutually_exclusive_group()
     whose.add_argument("--user", metavar="NAME", help="only this user's")
     whose.add_argument(
@@ -82,6 +101,7 @@ def _dispatch(asked: argparse.Namespace) -> int:
         case "run":
             path = catalog.find(asked.lesson).path
             sys.argv = [str(path), *asked.rest]
+            sys.path.insert(0, str(path.parent))  # as `python FILE` does
             runpy.run_path(str(path), run_name="__main__")
             return 0
         case "compare":
@@ -90,7 +110,20 @@ def _dispatch(asked: argparse.Namespace) -> int:
             if len(asked.lessons) not in (0, 2):
                 raise UsageError("Name two lessons, as in `compare 02 03`, or none for 09 and 10.")
             first, second = asked.lessons or ("09", "10")
-            return compare(first, second, asked.say, asked.json)
+            return compare(
+                (catalog.chatting(first), catalog.chatting(second)), asked.say, asked.json
+            )
+        case "log":
+            from agent_lessons.workbench.saved import show_log
+
+            lesson = asked.lesson and catalog.name_of(asked.lesson)
+            only = {"lesson": lesson, "session": asked.session, "user": asked.user}
+            return show_log(_settings(), asked.text, asked.limit, asked.json, **only)
+        case "show":
+            from agent_lessons.workbench.saved import find, show_turn
+
+            settings = _settings()
+            return show_turn(settings, find(settings, asked.id, asked.user), asked.raw, asked.json)
         case "diff":
             from agent_lessons.course.overview import show_diff
 
@@ -123,6 +156,12 @@ def _dispatch(asked: argparse.Namespace) -> int:
             from agent_lessons.course.overview import show_course
 
             return show_course(_settings())
+
+
+def _positive(text: str) -> int:
+    if not (text.isascii() and text.isdigit() and 0 < int(text) < 10**9):
+        raise argparse.ArgumentTypeError(f"{text} is not a whole number of 1 or more")
+    return int(text)
 
 
 def _settings() -> Settings:
