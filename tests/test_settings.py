@@ -107,10 +107,29 @@ def test_env_is_found_beside_the_lesson_and_its_paths_start_there(load, tmp_path
         ("https://example.com/api/v2/chat/completions", "https://example.com/api/v2"),
         ("example.com", "https://example.com/v1"),
         ("[::1]:8000", "http://[::1]:8000/v1"),
+        ("https://api.groq.com/v1", "https://api.groq.com/openai/v1"),
+        ("openrouter.ai/api", "https://openrouter.ai/api/v1"),
+        ("https://me.services.ai.azure.com/", "https://me.services.ai.azure.com/openai/v1"),
+        ("me.openai.azure.com.example", "https://me.openai.azure.com.example/v1"),
     ],
 )
 def test_model_urls(pasted, url):
     assert addresses.openai_url("URL", pasted) == url
+
+
+@pytest.mark.parametrize(
+    "tail",
+    [
+        "",
+        "/openai",
+        "/openai/v1/",
+        "/openai/responses?api-version=2025-04-01-preview",
+        "/openai/deployments/mine/chat/completions?api-version=2023-07-01-preview",
+    ],
+)
+def test_azure_urls(tail):
+    host = "https://me.openai.azure.com"
+    assert addresses.openai_url("URL", host + tail) == f"{host}/openai/v1"
 
 
 @pytest.mark.parametrize("tail", ["", "/", "/v1", "/v1/traces", "/v1/messages/"])

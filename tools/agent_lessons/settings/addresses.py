@@ -7,6 +7,15 @@ from urllib.parse import SplitResult, unquote, urlsplit
 from agent_lessons.errors import UsageError
 from agent_lessons.text import keep_secret
 
+_AZURE = r"[\w-]+\.(openai|cognitiveservices|services\.ai)\.azure\.com"
+# Where OpenAI's API is, on the hosts that do not keep it at /v1.
+_OPENAI_PATHS = {
+    _AZURE: "/openai/v1",
+    r"api\.groq\.com": "/openai/v1",
+    r"generativelanguage\.googleapis\.com": "/v1beta/openai",
+    r"openrouter\.ai": "/api/v1",
+}
+
 
 def is_loopback(url: str) -> bool:
     host = urlsplit(url).hostname or ""
@@ -18,9 +27,15 @@ def is_loopback(url: str) -> bool:
 
 def openai_url(name: str, value: str) -> str:
     """The openai SDK wants the part before /chat/completions, which usually ends in /v1."""
+    if re.match(f"(?i)(https://)?{_AZURE}/", value):
+        # Azure's portal shows a deployment's dated URL. The v1 API serves every deployment.
+        value = re.sub(r"/openai/deployments/.*|\?api-version=[\w-]+$", "", value)
     url = _web_url(name, value)
     path = re.sub("/(chat/completions|completions|responses|models)$", "", url.path)
-    return url._replace(path=path or "/v1").geturl()
+    known = (to for host, to in _OPENAI_PATHS.items() if re.fullmatch(host, url.hostname or ""))
+    usual = next(known, "/v1")
+    is_part_of_usual = path == "/v1" or usual.startswith(f"{path}/")
+    return url._replace(path=usual if is_part_of_usual else path).geturl()
 
 
 def root_url(name: str, value: str) -> str:
