@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from urllib import request
 
 from agent_lessons.errors import UsageError
 from agent_lessons.settings import NAMES, addresses, export, load_settings
@@ -51,7 +52,7 @@ def load(tmp_path, monkeypatch):
 )
 def test_a_wrong_file_is_named_without_its_secrets(load, content, words):
     with pytest.raises(UsageError) as refusal:
-        load(content)
+        load(content).endpoints.get("openai")
     assert words in str(refusal.value)
     assert "sk-secret-value" not in str(refusal.value)
 
@@ -163,6 +164,8 @@ def test_any_url_is_refused_or_settles_in_one_step(parts):
     [
         (["--user", "x" * 201], {}, "1 to 200 characters"),
         ([], {"https_proxy": "ftp://127.0.0.1:1"}, "https_proxy must start with"),
+        ([], {"OTEL_EXPORTER_OTLP_ENDPOINT": "http:/localhost"}, "not a web address"),
+        ([], {"SSL_CERT_FILE": "gone.pem"}, "SSL_CERT_FILE is gone.pem"),
         (["--session", " "], {}, "1 to 200 characters"),
         (["--session", "a", "--continue"], {}, "not allowed with"),
         ([], {"OPENAI_BASE_URL": "", "LESSONS_LOCAL_MODEL": "typo"}, "LESSONS_LOCAL_MODEL is typo"),
@@ -178,3 +181,58 @@ def test_a_home_with_an_awkward_name_works(course):
     name = "my 100% café #1" + ("?" if os.name == "posix" else "")
     assert course.run("10", "hi", LESSONS_HOME=str(course.folder / name)).status == 0
     assert (course.folder / name / "lessons.db").exists()
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        {"ANTHROPIC_BASE_URL": "localhost:1"},
+        {"ANTHROPIC_BASE_URL": "http:/localhost", "ANTHROPIC_MODEL_ID": "m"},
+        {"ANTHROPIC_API_KEY": "two words"},
+    ],
+)
+def test_wrong_settings_for_one_api_raise_only_when_it_is_asked_for(load, wrong):
+    settings = load(OPENAI_API_KEY="sk-1", OTEL_EXPORTER_OTLP_ENDPOINT="unix:///otel", **wrong)
+    export(settings)
+    assert list(settings.endpoints) == ["openai", "anthropic"]
+    assert settings.endpoints.get("openai").key == "sk-1"
+    with pytest.raises(UsageError, match="ANTHROPIC_"):
+        settings.endpoints.get("anthropic")
+
+
+def test_another_programs_anthropic_url_stops_only_the_lessons_that_would_use_it(course):
+    course.env["ANTHROPIC_MODEL_ID"] = ""
+    assert course.lessons("down").status == 0
+    assert "not usable  ANTHROPIC_BASE_URL is set, but" in course.lessons("status").out
+    assert course.run("06", "hi").status == 0
+    refused = course.run("02", "hi")
+    assert (refused.status, "ANTHROPIC_MODEL_ID is not" in refused.err) == (2, True)
+
+
+@pytest.fixture
+def system_proxy(monkeypatch):
+    """As CPython has it on macOS and Windows: any proxy variable hides the system's settings."""
+    system = {"https": "http://127.0.0.1:3128"}
+    monkeypatch.setattr(request, "getproxies", lambda: request.getproxies_environment() or system)
+    monkeypatch.setattr(request, "proxy_bypass", lambda host: host.endswith(".school.example"))
+
+
+@pytest.mark.usefixtures("system_proxy")
+def test_the_systems_proxy_still_applies_except_to_this_machine_and_its_own_exceptions(load):
+    export(load("OPENAI_API_KEY=sk-1\nPHOENIX_COLLECTOR_ENDPOINT=traces.school.example"))
+    assert request.getproxies() == {
+        "https": "http://127.0.0.1:3128",
+        "no": "localhost,127.0.0.1,traces.school.example",
+    }
+
+
+@pytest.mark.usefixtures("system_proxy")
+def test_a_proxy_in_the_shell_wins_over_the_systems(load):
+    export(load(HTTP_PROXY="http://127.0.0.1:8080"))
+    assert request.getproxies() == {"http": "http://127.0.0.1:8080", "no": "localhost,127.0.0.1"}
+
+
+def test_with_no_proxy_anywhere_no_variable_is_set(load, monkeypatch):
+    monkeypatch.setattr(request, "getproxies", dict)
+    export(load())
+    assert request.getproxies_environment() == {}

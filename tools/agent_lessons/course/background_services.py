@@ -1,9 +1,10 @@
 """`lessons up`, `lessons status` and `lessons down`."""
 
+from agent_lessons.errors import LessonError
 from agent_lessons.services import endpoint, local_model, phoenix
 from agent_lessons.services.background import started_services
 from agent_lessons.services.phoenix_api import PhoenixApi
-from agent_lessons.settings import Settings
+from agent_lessons.settings import Api, Settings
 from agent_lessons.text import printable
 
 
@@ -16,18 +17,11 @@ def up(settings: Settings) -> int:
 
 
 def status(settings: Settings) -> int:
-    ours = phoenix.is_ours_and_alive(settings)
-    if PhoenixApi(settings).answers():
-        state = "running" if ours else "running, not started by the course"
-    else:
-        state = "starting" if ours else "stopped" if settings.starts_phoenix else "not answering"
-    lines = [f"Phoenix  {state}  {settings.phoenix_url}"]
+    lines = [f"Phoenix  {_phoenix_state(settings)}"]
     started = [service.running() for service in started_services(settings.home)]
     models = [running for running in started if running and running.label != "Phoenix"]
     lines += [f"Model    running  {model.label} on port {model.port}" for model in models]
-    lines += [
-        f"Model    {endpoint.describe(settings, *item)}" for item in settings.endpoints.items()
-    ]
+    lines += [f"Model    {_model_state(settings, api)}" for api in settings.endpoints]
     if not models and "openai" not in settings.endpoints:
         lines.append(f"Model    stopped  {settings.local_model}")
     lines.append(f"Home     {settings.home}")
@@ -43,3 +37,23 @@ def down(settings: Settings) -> int:
             stopped.append(running.label)
     print(f"Stopped {' and '.join(stopped)}." if stopped else "Nothing of ours is running.")
     return 0
+
+
+def _phoenix_state(settings: Settings) -> str:
+    ours = phoenix.is_ours_and_alive(settings)
+    try:
+        answers = PhoenixApi(settings).answers()
+    except LessonError as error:
+        return f"not usable  {error}"
+    if answers:
+        state = "running" if ours else "running, not started by the course"
+    else:
+        state = "starting" if ours else "stopped" if settings.starts_phoenix else "not answering"
+    return f"{state}  {settings.phoenix_url}"
+
+
+def _model_state(settings: Settings, api: Api) -> str:
+    try:
+        return endpoint.describe(settings, api, settings.endpoints[api])
+    except LessonError as error:
+        return f"not usable  {error}"

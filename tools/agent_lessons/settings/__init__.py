@@ -6,17 +6,18 @@ import getpass
 import os
 from pathlib import Path
 import re
-from typing import Literal
 import unicodedata
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
 from agent_lessons.errors import UsageError
-from agent_lessons.settings import addresses
-from agent_lessons.settings.env_file import read_env_file
+from agent_lessons.settings import addresses, proxies
+from agent_lessons.settings.endpoints import DEFAULT_MODEL_IDS as DEFAULT_MODEL_IDS
+from agent_lessons.settings.endpoints import Api as Api
+from agent_lessons.settings.endpoints import Endpoint as Endpoint
+from agent_lessons.settings.endpoints import Endpoints, checked_key
+from agent_lessons.settings.env_file import read_env_file, unquoted
 from agent_lessons.text import keep_secret
 import platformdirs
-
-Api = Literal["openai", "anthropic"]
 
 NAMES = (
     "OPENAI_API_KEY",
@@ -36,24 +37,13 @@ NAMES = (
     "LESSONS_TIMEOUT",
     "LESSONS_USER",
 )
-PROVIDER_URLS = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com"}
-DEFAULT_MODEL_IDS = {"openai": "gpt-5.4-mini", "anthropic": "claude-haiku-4-5"}
 DEFAULT_LOCAL_MODEL = "HuggingFaceTB/SmolLM3-3B"
 MAX_NAME_LENGTH = 200
 
 
 @dataclass(frozen=True)
-class Endpoint:
-    """A model server: where it is, and which of its models to ask."""
-
-    url: str
-    key: str = field(repr=False)
-    model_id: str
-
-
-@dataclass(frozen=True)
 class Settings:
-    endpoints: Mapping[Api, Endpoint]  # an API that is missing here uses the local model
+    endpoints: Endpoints  # an API that is missing here uses the local model
     local_model: str
     timeout: int | None
     phoenix_url: str
@@ -83,7 +73,7 @@ def load_settings(lesson_folder: Path | None = None) -> Settings:
         if name in in_file and in_shell.get(name, in_file[name]) != in_file[name]
     ]
     merged = in_file | in_shell
-    values = {name: value for name in NAMES if (value := _unquoted(merged.get(name, "")))}
+    values = {name: value for name in NAMES if (value := unquoted(merged.get(name, "")))}
     for name, headers in merged.items():
         if name.startswith("OTEL_") and name.endswith("_HEADERS"):
             for header in unquote(headers).split(","):
@@ -94,21 +84,18 @@ def load_settings(lesson_folder: Path | None = None) -> Settings:
         base = path.parent if path and name not in in_shell else Path.cwd()
         return base / os.path.expanduser(values[name]) if name in values else default  # noqa: PTH111
 
-    apis: tuple[Api, ...] = ("openai", "anthropic")
     home = folder("LESSONS_HOME", platformdirs.user_data_path("agent-lessons", appauthor=False))
     port = _number(values, "PHOENIX_PORT", 65535) or 6006
     collector = values.get("PHOENIX_COLLECTOR_ENDPOINT")
     database = values.get("LESSONS_DATABASE_URL")
-    if other_back_end := values.get("OTEL_EXPORTER_OTLP_ENDPOINT"):
-        addresses.root_url("OTEL_EXPORTER_OTLP_ENDPOINT", other_back_end)
     return Settings(
-        endpoints={api: found for api in apis if (found := _endpoint(api, values))},
+        endpoints=Endpoints(values),
         local_model=values.get("LESSONS_LOCAL_MODEL", DEFAULT_LOCAL_MODEL),
         timeout=_number(values, "LESSONS_TIMEOUT", 86400),
         phoenix_url=addresses.root_url(
             "PHOENIX_COLLECTOR_ENDPOINT", collector or f"127.0.0.1:{port}"
         ),
-        phoenix_key=_key(values, "PHOENIX_API_KEY"),
+        phoenix_key=checked_key(values, "PHOENIX_API_KEY"),
         starts_phoenix=collector is None,
         database_url=addresses.database_url(
             "LESSONS_DATABASE_URL", database or f"sqlite:///{home / 'lessons.db'}"
@@ -130,13 +117,10 @@ def export(settings: Settings) -> None:
         if name.startswith(("OPENAI_", "ANTHROPIC_", "PHOENIX_", "OTEL_")) and not value.strip():
             del os.environ[name]
     os.environ.update(settings.from_file)
-    for name in [name for name in os.environ if re.fullmatch("(?i)(https?|all)_proxy", name)]:
-        os.environ[name] = addresses.proxy_url(name, os.environ[name].strip())
-    urls = [settings.phoenix_url, *(endpoint.url for endpoint in settings.endpoints.values())]
-    hosts = [os.environ.get("no_proxy") or os.environ.get("NO_PROXY"), "localhost", "127.0.0.1"]
-    hosts += [urlsplit(url).hostname for url in urls if addresses.is_loopback(url)]
-    bypass = "*" if hosts[0] == "*" else ",".join(dict.fromkeys(filter(None, hosts)))
-    os.environ.update(no_proxy=bypass, NO_PROXY=bypass)
+    proxies.export([settings.phoenix_url, *settings.endpoints.urls])
+    # The HTTP clients open this file as they start, even for a server that has no certificate.
+    if (certificates := os.environ.get("SSL_CERT_FILE")) and not Path(certificates).is_file():
+        raise UsageError(f"SSL_CERT_FILE is {certificates}, which is no file. Correct or unset it.")
 
 
 def checked_name(what: str, name: str) -> str:
@@ -168,38 +152,6 @@ def _find_env_file(lesson_folder: Path | None) -> tuple[Path | None, list[str]]:
             return folder / ".env", []
     misnamed = {folder / ".env.txt" for folder in folders}
     return None, [f"{path} is not read. Rename it to .env." for path in misnamed if path.is_file()]
-
-
-def _unquoted(value: str) -> str:
-    """Windows' `set NAME="value"` keeps the quotes, and word processors curl them."""
-    quoted = re.fullmatch("[\"'\u2018\u201c](.*)[\"'\u2019\u201d]", value)
-    return (quoted[1] if quoted else value).strip()
-
-
-def _endpoint(api: Api, values: Mapping[str, str]) -> Endpoint | None:
-    prefix = api.upper()
-    key = _key(values, f"{prefix}_API_KEY")
-    url = values.get(f"{prefix}_BASE_URL")
-    if not key and not url:
-        return None
-    normalise = addresses.openai_url if api == "openai" else addresses.root_url
-    url = normalise(f"{prefix}_BASE_URL", url or PROVIDER_URLS[api])
-    model_id = values.get(f"{prefix}_MODEL_ID")
-    if not model_id and url != PROVIDER_URLS[api]:
-        raise UsageError(
-            f"{prefix}_BASE_URL is set, but {prefix}_MODEL_ID is not. "
-            "Set it to the name of a model on that server."
-        )
-    # The SDKs refuse to run without a key, even for a server that wants none.
-    return Endpoint(url, key or "none", model_id or DEFAULT_MODEL_IDS[api])
-
-
-def _key(values: Mapping[str, str], name: str) -> str:
-    key = values.get(name, "").removeprefix("Bearer ").strip()
-    keep_secret(key)
-    if not re.fullmatch("[!-~]*", key):
-        raise UsageError(f"{name} has a space or an unusual character in it. Paste it again.")
-    return key
 
 
 def _number(values: Mapping[str, str], name: str, most: int) -> int | None:

@@ -44,15 +44,10 @@ def root_url(name: str, value: str) -> str:
     return url._replace(path=re.sub("/v1(/messages|/traces)?$", "", url.path)).geturl()
 
 
-def proxy_url(name: str, value: str) -> str:
-    """The HTTP client refuses to start with a proxy that it does not know, even an unused one."""
-    value = re.sub("^socks://", "socks5://", value)  # as Linux desktops write it
-    if "://" in value and not re.match("(?i)(https?|socks5h?)://", value):
-        raise UsageError(
-            f"{name} must start with http://, https:// or socks5://. Correct or unset it."
-        )
-    keep_secret(value.rpartition("@")[0].rpartition(":")[2])
-    return value
+def traces_url(name: str, value: str) -> str:
+    """A URL that is for traces alone is used as it is, unless it has no path at all."""
+    url = _web_url(name, value)
+    return url._replace(path=url.path or "/v1/traces").geturl()
 
 
 def database_url(name: str, value: str) -> str:

@@ -42,6 +42,12 @@ def read_env_file(path: Path, known: Collection[str]) -> dict[str, str]:
     return {name: value.strip() for name, value in values.items() if value and value.strip()}
 
 
+def unquoted(value: str) -> str:
+    """Windows' `set NAME="value"` keeps the quotes, and word processors curl them."""
+    quoted = re.fullmatch("[\"'\u2018\u201c](.*)[\"'\u2019\u201d]", value)
+    return (quoted[1] if quoted else value).strip()
+
+
 def _problem(binding: Binding, known: Collection[str], names: Collection[str | None]) -> str:
     name, value = binding.key, binding.value
     if binding.error or (name and value is None):
