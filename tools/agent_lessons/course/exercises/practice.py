@@ -1,5 +1,7 @@
 """`lessons exercise` and `lessons check`."""
 
+from contextlib import suppress
+import os
 from pathlib import Path
 import textwrap
 
@@ -9,7 +11,7 @@ from agent_lessons.course import catalog
 from agent_lessons.course.catalog import LessonFile
 from agent_lessons.course.exercises.tasks import EXERCISES, Exercise
 from agent_lessons.course.exercises.trial import MismatchError, trial_of
-from agent_lessons.errors import UsageError
+from agent_lessons.errors import LessonError, UsageError
 from agent_lessons.storage import progress
 from agent_lessons.text import printable
 from rich.table import Table
@@ -21,15 +23,13 @@ FOLDER = Path("exercises")
 def hand_out(number: str) -> int:
     lesson, exercise = _find(number)
     copy = FOLDER / lesson.path.name
-    FOLDER.mkdir(exist_ok=True)
     header = textwrap.fill(
         f"Exercise: {exercise.task}", 100, initial_indent="# ", subsequent_indent="# "
     )
-    try:
-        with copy.open("x", encoding="utf-8") as file:
-            file.write(f"{header}\n{lesson.path.read_text(encoding='utf-8')}")
-    except FileExistsError:
+    if copy.exists() and copy.stat().st_size:
         console.note(f"{copy} is already there, and was left as it is.")
+    else:
+        _write_whole(copy, f"{header}\n{lesson.path.read_text(encoding='utf-8')}")
     out.print(f"Exercise {lesson.number}: {exercise.task}\n", style="bold")
     out.print(f"Edit   {copy}\nRun    lessons run {copy}\nCheck  lessons check {lesson.number}")
     return 0
@@ -55,6 +55,24 @@ def check(number: str, file: Path | None, home: Path) -> int:
     progress.record(home, lesson.name, "passed")
     out.print(f"Exercise {lesson.number} passed.", style="bold green")
     return 0
+
+
+def _write_whole(file: Path, text: str) -> None:
+    """All of it or nothing, because half a file would later be taken for the learner's work."""
+    draft, had_folder = file.with_suffix(f".{os.getpid()}.part"), file.parent.exists()
+    try:
+        file.parent.mkdir(exist_ok=True)
+        draft.write_text(text, encoding="utf-8")
+        draft.replace(file)
+    except OSError as error:
+        raise LessonError(
+            f"Cannot write {file}: {error.strerror}. Free some space, or work in another folder."
+        ) from None
+    finally:
+        with suppress(OSError):
+            draft.unlink(missing_ok=True)
+            if not had_folder:
+                file.parent.rmdir()  # which fails, as it should, once the file is in it
 
 
 def _find(number: str) -> tuple[LessonFile, Exercise]:

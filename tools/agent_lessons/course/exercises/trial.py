@@ -5,6 +5,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 import os
 from pathlib import Path
+import signal
 import subprocess
 import sys
 from tempfile import TemporaryDirectory
@@ -69,7 +70,8 @@ class Trial:
     def run(self, *lines: str, script: Sequence[Reply | str] = ()) -> Sent:
         """Type the lines into the file. Once `script` is used up, the model says "Reply N."."""
         with Server(*script) as server:
-            places = {"LESSONS_HOME": str(self.home), "LESSONS_CACHE": str(self.home)}
+            folders = ("LESSONS_HOME", "LESSONS_CACHE", "TMPDIR", "TEMP", "TMP")
+            places = dict.fromkeys(folders, str(self.home))
             offline = {"HF_HUB_OFFLINE": "1", "PYTHONUTF8": "1", "LESSONS_USER": "learner"}
             # With keys set too, a load_dotenv() in the file has nothing left to fill in.
             keys = {"OPENAI_API_KEY": "none", "ANTHROPIC_API_KEY": "none"}
@@ -88,19 +90,18 @@ class Trial:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 stderr=stderr,
+                start_new_session=True,
             ) as process,
         ):
             try:
                 process.communicate(typed.encode(), TIME_LIMIT)
             except subprocess.TimeoutExpired:
-                for child in psutil.Process(process.pid).children(recursive=True):
-                    with suppress(psutil.NoSuchProcess):
-                        child.kill()
-                process.kill()
                 raise LessonError(
                     f"{self.file.name} was still running after {TIME_LIMIT} s, and was stopped. "
                     "Look for a loop that never ends."
                 ) from None
+            finally:
+                _end_with_its_children(process)
         if process.returncode:
             raise LessonError(
                 f"{self.file.name} failed: {_last_complaint(log, self.file)}\n"
@@ -112,6 +113,20 @@ class Trial:
 def trial_of(file: Path) -> Iterator[Trial]:
     with TemporaryDirectory(ignore_cleanup_errors=True) as home:
         yield Trial(file.resolve(), Path(home))
+
+
+def _end_with_its_children(process: subprocess.Popen[bytes]) -> None:
+    family = []
+    if process.poll() is None:
+        with suppress(psutil.NoSuchProcess):
+            family = psutil.Process(process.pid).children(recursive=True)
+    process.kill()
+    for member in family:
+        with suppress(psutil.NoSuchProcess):
+            member.kill()
+    if sys.platform != "win32":  # a child whose parent has ended is still in its process group
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
 
 
 def _last_complaint(log: Path, file: Path) -> str:
