@@ -130,6 +130,10 @@ def started_services(home: Path) -> list[Service]:
 
 
 def port_is_taken(port: int) -> bool:
+    # Windows and macOS let 127.0.0.1 be bound over a server that listens on every address.
+    with suppress(OSError), socket.create_connection(("127.0.0.1", port), timeout=0.2):
+        return True
+    # Only binding finds a port that is reserved, or whose server is not listening yet.
     with socket.socket() as probe:
         if sys.platform != "win32":  # a port that was closed a moment ago is free
             probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)

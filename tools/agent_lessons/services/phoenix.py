@@ -1,5 +1,7 @@
 """Starts Phoenix in the background, unless one already answers."""
 
+from contextlib import closing
+import sqlite3
 import time
 from urllib.parse import urlsplit
 
@@ -75,6 +77,24 @@ def ensure_ready(settings: Settings) -> None:
                     return
                 time.sleep(0.3)
     raise LessonError(why_absent(settings))
+
+
+def reclaim_space(settings: Settings) -> None:
+    """Shrink the files of the course's own Phoenix, running or not. Deleting alone never does."""
+    file = settings.home / "phoenix" / "phoenix.db"
+    if not settings.starts_phoenix or not file.exists():
+        return
+    try:
+        with closing(sqlite3.connect(file, timeout=10)) as database:
+            database.execute("VACUUM")
+            is_busy, *_ = database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+        problem = "Phoenix is using it" if is_busy else ""
+    except sqlite3.Error as error:
+        problem = str(error)
+    if problem:
+        raise LessonError(
+            f"{file} could not be made smaller ({problem}). Run `lessons down`, and reset again."
+        )
 
 
 def why_absent(settings: Settings) -> str:

@@ -1,23 +1,16 @@
-"""Phoenix's process: the usual server, kept on loopback and out of the model's way."""
+"""Phoenix's process: the usual server, kept on loopback."""
 
-from contextlib import suppress
 import gc
 import os
-from pathlib import Path
 import sys
 from typing import Any
 
-import psutil
-
 
 def main() -> None:
-    # Starting takes many seconds of CPU, just when the learner awaits a first reply.
-    psutil.Process().nice(getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", 19))
-    if sys.platform == "linux" and os.getsid(0) == os.getpid():
-        with suppress(OSError):  # Linux shares the CPU between sessions first, by their own nice
-            Path("/proc/self/autogroup").write_text("19")
-        with suppress(OSError):  # so that a model's thread that wakes need not wait its turn
-            os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
+    # Starting takes many seconds of CPU, just when the learner awaits a first reply, so give way a
+    # little. Any more, or any lower priority on Windows, and a busy program would starve Phoenix.
+    if sys.platform != "win32":
+        os.nice(2)
 
     import grpc.aio
 
