@@ -1,76 +1,137 @@
 """How often each lesson is right on a real model: the local one, or the endpoint in your settings.
 
-uv run benchmarks/quality.py [NN ...]              varied turns
-uv run benchmarks/quality.py --try 10 [NN ...]     each lesson's own Try turns, ten times
+uv run benchmarks/quality.py tuning [NN ...]      while you change a prompt
+uv run benchmarks/quality.py held_out [NN ...]    once, to publish
 """
 
 import argparse
-from collections.abc import Iterator
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+import hashlib
+from itertools import groupby
+import json
 import os
-import sys
+from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from agent_lessons import console
 from agent_lessons.course import catalog
+from agent_lessons.course.scripted import Server
+from agent_lessons.services import endpoint
+from agent_lessons.settings import load_settings
 from agent_lessons.turns.record import Turn
-from agent_lessons.workbench.driver import DrivenLesson
-from cases import TRY_POINTS, VARIED, Case, Row
+from agent_lessons.workbench.driver import NEW_SESSION, DrivenLesson
+from cases import SETS, Case, load
+
+# The commands that leave a lesson as if it had just started. The others have to be restarted.
+CLEARED_BY: dict[str, list[str]] = {
+    **{number: [] for number in ("02", "07", "09", "14")},
+    **{number: [NEW_SESSION] for number in ("10", "12", "13", "15")},
+    "11": [NEW_SESSION, "/forget all"],
+}
 
 
-def conversations(row: Row) -> Iterator[tuple[Case, list[Turn]]]:
-    """Each case gets an empty database and, if the lesson keeps anything, its own process."""
-    path = catalog.original(row.lesson).path
-    for group in [row.cases] if row.stateless else [[case] for case in row.cases]:
-        with ExitStack() as stack:
-            database = f"sqlite:///{stack.enter_context(TemporaryDirectory())}/lessons.db"
-            environment = os.environ | {"LESSONS_DATABASE_URL": database}
-            lesson = stack.enter_context(DrivenLesson(path, environment, row.flags))
-            for case in group:
-                yield case, lesson.converse(case.lines)
+@dataclass(frozen=True)
+class Result:
+    key: str
+    lesson: str
+    kind: str
+    right: bool
+    seconds: list[float]  # of each turn
+    transcript: list[str]
 
 
-def measure(row: Row, show_all: bool) -> str:
-    right, also, seconds, largest = 0, 0, [], 0
-    for case, turns in conversations(row):
-        is_right = not any(turn.error for turn in turns) and case.is_right(turns)
-        right += is_right
-        also += bool(is_right and case.also and case.also(turns))
-        seconds += [turn.seconds for turn in turns]
-        largest = max([largest, *(call.tokens_in or 0 for call in turns[0].calls[:1])])
-        if show_all or not is_right:
-            console.note(f"{row.lesson} {'right' if is_right else 'WRONG'}:")
-            for turn in turns:
-                written = " | ".join(call.reply.text for call in turn.calls)
-                console.note(f"    {turn.said} -> {written!r} {turn.error}")
-    score, mean = f"{right}/{len(row.cases)}", sum(seconds) / len(seconds)
-    score += f" ({also}/{len(row.cases)})" if row.cases[0].also else ""
-    return f"| {row.lesson} | {row.what} | {score} | {mean:.1f} | {largest} |"
+def key_of(case: Case, model: str) -> str:
+    """A saved result stands only while the case, the lesson's file and the model are the same."""
+    source = catalog.original(case.lesson).path.read_bytes()
+    return hashlib.sha256(f"{case}{model}".encode() + source).hexdigest()[:16]
 
 
-def try_rows(runs: int) -> Iterator[Row]:
-    for number, check in TRY_POINTS.items():
-        cases = [Case(catalog.original(number).turns_to_try, check)] * runs
-        stateless = any(row.stateless for row in VARIED if row.lesson == number)
-        yield Row(number, "its Try turns show its point", cases, stateless=stateless)
+def conversations(number: str, cases: Sequence[Case]) -> Iterator[tuple[Case, list[Turn]]]:
+    with Server() as collector, TemporaryDirectory() as folder:
+        environment = os.environ | {
+            "LESSONS_DATABASE_URL": f"sqlite:///{folder}/lessons.db",
+            "PHOENIX_COLLECTOR_ENDPOINT": collector.url,
+        }
+        with (
+            Path(folder, "stderr.txt").open("wb") as stderr,
+            DrivenLesson(catalog.original(number).path, environment, (), stderr) as lesson,
+        ):
+            for case in cases:
+                turns = [lesson.say(line) for line in case.lines]
+                yield case, [turn for turn in turns if turn.said != NEW_SESSION]
+                for command in CLEARED_BY.get(number, []):
+                    lesson.say(command)
+                if number not in CLEARED_BY:
+                    lesson.close()
+
+
+def transcript(turns: Sequence[Turn]) -> list[str]:
+    return [
+        f"{turn.said} -> {[call.reply.text for call in turn.calls]} {turn.error}".strip()
+        for turn in turns
+    ]
+
+
+def measure(cases: Sequence[Case], model: str, log: Path) -> Iterator[Result]:
+    """Each result is added to `log` as it comes, and one that is already there is not run again."""
+    lines = log.read_text("utf-8").splitlines() if log.exists() else []
+    saved = {result.key: result for result in (Result(**json.loads(line)) for line in lines)}
+    for number, group in groupby(cases, lambda case: case.lesson):
+        keys = {key_of(case, model): case for case in group}
+        yield from (saved[key] for key in keys if key in saved)
+        left = {key: case for key, case in keys.items() if key not in saved}
+        talks = conversations(number, list(left.values()))
+        for key, (case, turns) in zip(left, talks, strict=True):
+            seconds = [turn.seconds for turn in turns]
+            result = Result(
+                key, number, case.kind, case.is_right(turns), seconds, transcript(turns)
+            )
+            with log.open("a", encoding="utf-8") as file:
+                print(json.dumps(asdict(result), ensure_ascii=False), file=file)
+            yield result
+
+
+def row(name: str, results: Sequence[Result]) -> str:
+    right = sum(result.right for result in results)
+    seconds = [turn for result in results for turn in result.seconds]
+    score = f"{right}/{len(results)} | {right / len(results):.0%}"
+    return f"| {name} | {score} | {sum(seconds) / len(seconds):.0f} |"
+
+
+def print_table(heading: str, results: Sequence[Result]) -> None:
+    print(f"\n| {heading.title()} | Right | Share | Seconds a turn |\n|---|---|---|---|")
+    for name in sorted({getattr(result, heading) for result in results}):
+        print(row(name, [result for result in results if getattr(result, heading) == name]))
+    print(row("All", results))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
+    parser.add_argument("set", choices=SETS)
     parser.add_argument("lessons", nargs="*", metavar="NN")
-    parser.add_argument("--try", dest="runs", type=int, default=0, metavar="RUNS")
-    parser.add_argument("--show", action="store_true", help="print every reply, right ones too")
+    parser.add_argument("--log", type=Path, help="save results here, and resume from it")
+    parser.add_argument("--show", action="store_true", help="print every conversation")
     options = parser.parse_args()
-    with console.named_errors():
+    with console.named_errors(), TemporaryDirectory() as scratch:
+        cases = load(options.set)
         wanted = [catalog.original(number).number for number in options.lessons]
-        print("| Lesson | What is scored | Right | Seconds a turn | First request, tokens |")
-        print("|---|---|---|---|---|")
-        for row in try_rows(options.runs) if options.runs > 0 else VARIED:
-            if not wanted or row.lesson in wanted:
-                print(measure(row, options.show))
-                sys.stdout.flush()
+        if wanted:
+            cases = [case for number in wanted for case in cases if case.lesson == number]
+        if not cases:
+            parser.error(f"the {options.set} set has no case for those lessons")
+        model = endpoint.connect(load_settings(), "openai").model_id
+        results = []
+        for result in measure(cases, model, options.log or Path(scratch, "results.jsonl")):
+            results.append(result)
+            console.note(f"{result.lesson} {'right' if result.right else 'WRONG'} ({result.kind})")
+            if options.show:
+                console.note("\n".join(f"    {line}" for line in result.transcript))
+        print(f"Model: {model}")
+        print_table("lesson", results)
+        print_table("kind", results)
 
 
 if __name__ == "__main__":
