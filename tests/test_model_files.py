@@ -10,13 +10,13 @@ import threading
 
 from agent_lessons.errors import LessonError
 from agent_lessons.services import model_files
-from agent_lessons.settings import load_settings
+from agent_lessons.settings import DEFAULT_LOCAL_MODEL, load_settings
 import gguf
 from huggingface_hub import constants
 import numpy as np
 import pytest
 
-READY = "/ggml-org/SmolLM3-3B-GGUF/resolve/main/SmolLM3-Q4_K_M.gguf"
+READY = "/ggml-org/SmolLM3-3B-GGUF/resolve/main/SmolLM3-Q8_0.gguf"
 SOURCE = "/HuggingFaceTB/SmolLM3-3B/resolve/main/"
 WEIGHTS = random.Random(1).randbytes(300_000)
 
@@ -26,6 +26,11 @@ class Hub(BaseHTTPRequestHandler):
         pass
 
     def do_HEAD(self):
+        if token := self.headers.get("Authorization"):
+            self.server.refused_tokens.append(token)
+            self.send_response(401)
+            self.end_headers()
+            return b""
         if (body := self.server.files.get(self.path)) is None:
             self.send_response(403)
             self.end_headers()
@@ -48,6 +53,7 @@ class Hub(BaseHTTPRequestHandler):
 def hub(monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
         server.files, server.served, server.ranges, server.spoil = {READY: WEIGHTS}, [], True, bytes
+        server.refused_tokens = []
         template = (
             f"http://127.0.0.1:{server.server_port}/{{repo_id}}/resolve/{{revision}}/{{filename}}"
         )
@@ -59,9 +65,49 @@ def hub(monkeypatch):
 
 
 @pytest.fixture
-def model(tmp_path, monkeypatch):
+def choose(tmp_path, monkeypatch):
+    def chosen(suffix=""):
+        monkeypatch.setenv("LESSONS_LOCAL_MODEL", DEFAULT_LOCAL_MODEL + suffix)
+        return model_files.chosen_model(load_settings())
+
     monkeypatch.setenv("LESSONS_CACHE", str(tmp_path))
-    return model_files.chosen_model(load_settings())
+    return chosen
+
+
+@pytest.fixture
+def model(choose):
+    return choose()
+
+
+def test_the_download_and_the_conversion_are_the_same_quantisation():
+    for recipe in model_files.SUPPORTED.values():
+        assert not recipe.ready or recipe.quantisation in recipe.ready.upper()
+
+
+def test_the_earlier_releases_file_is_used_until_the_new_one_is_asked_for(hub, choose, tmp_path):
+    earlier = tmp_path / "models" / "SmolLM3-3B.gguf"
+    earlier.parent.mkdir()
+    earlier.write_bytes(b"old")
+    earlier.with_suffix(".sha256").write_text(hashlib.sha256(b"old").hexdigest())
+    model_files.ensure_file(choose())
+    assert (choose().path, hub.served) == (earlier, [])
+    assert f"LESSONS_LOCAL_MODEL={DEFAULT_LOCAL_MODEL}:Q8_0" in choose().advice
+
+    model_files.ensure_file(choose(":Q8_0"))
+    assert (choose().path.read_bytes(), choose().advice) == (WEIGHTS, "")
+
+
+def test_a_refused_quantisation_that_cannot_be_made_here_names_one_that_can(hub, choose):
+    with pytest.raises(LessonError, match=":Q4_0"):
+        model_files.ensure_file(choose(":Q4_K_M"))
+    assert not hub.served
+
+
+def test_a_stale_token_does_not_stop_a_public_download(hub, model, monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", False)
+    monkeypatch.setenv("HF_TOKEN", "hf_stale")
+    model_files.ensure_file(model)
+    assert (model.path.read_bytes(), hub.refused_tokens) == (WEIGHTS, ["Bearer hf_stale"])
 
 
 def test_the_ready_gguf_is_announced_and_fetched_once(hub, model, capsys):
@@ -115,7 +161,11 @@ def safetensors(name, floats):
     return len(header).to_bytes(8, "little") + header + data
 
 
-def test_when_the_gguf_is_refused_the_safetensors_are_converted_and_not_kept(hub, model):
+@pytest.mark.parametrize(("suffix", "quantisation"), [("", "Q8_0"), (":Q4_0", "Q4_0")])
+def test_with_no_ready_gguf_the_safetensors_are_converted_and_not_kept(
+    hub, choose, suffix, quantisation
+):
+    model = choose(suffix)
     sizes = ("hidden_size", "intermediate_size", "max_position_embeddings", "vocab_size")
     ones = ("num_hidden_layers", "num_key_value_heads", "bos_token_id", "eos_token_id")
     config = dict.fromkeys(sizes, 32) | dict.fromkeys(ones, 1)
@@ -144,8 +194,9 @@ def test_when_the_gguf_is_refused_the_safetensors_are_converted_and_not_kept(hub
 
     reader = gguf.GGUFReader(model.path)
     query, norm = reader.tensors
-    assert (query.name, query.tensor_type.name) == ("blk.0.attn_q.weight", "Q4_0")
-    assert gguf.dequantize(query.data, query.tensor_type)[:, 0].tolist() == [0, 2, 1, 3, 4, 6, 5, 7]
+    assert (query.name, query.tensor_type.name) == ("blk.0.attn_q.weight", quantisation)
+    values = gguf.dequantize(query.data, query.tensor_type)[:, 0]
+    assert values.tolist() == pytest.approx([0, 2, 1, 3, 4, 6, 5, 7], abs=0.01)
     assert norm.data.tolist() == [1.5] * 32
     assert reader.fields["tokenizer.ggml.token_type"].contents()[2] == gguf.TokenType.USER_DEFINED
     assert {path.suffix for path in model.path.parent.rglob("*")} <= {".gguf", ".sha256", ".lock"}

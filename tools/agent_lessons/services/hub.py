@@ -13,7 +13,7 @@ import re
 
 from agent_lessons.errors import LessonError
 import httpx2
-from huggingface_hub import get_hf_file_metadata, get_session, hf_hub_url
+from huggingface_hub import get_hf_file_metadata, get_session, get_token, hf_hub_url
 from huggingface_hub.errors import HfHubHTTPError, OfflineModeIsEnabled
 from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 
@@ -30,6 +30,7 @@ class HubFile:
     name: str
     size: int
     etag: str
+    token: bool | None = None  # False leaves out the learner's token, as huggingface_hub spells it
 
     def partial(self, folder: Path) -> Path:
         # The etag is in the name, so a file that changed on the hub is never spliced.
@@ -42,11 +43,20 @@ class HubFile:
 
 
 def look_up(repo: str, name: str) -> HubFile:
+    try:
+        return _look_up(repo, name, token=None)
+    except NotOnHubError:
+        if not get_token():
+            raise
+        return _look_up(repo, name, token=False)  # a stale token is refused even a public file
+
+
+def _look_up(repo: str, name: str, token: bool | None) -> HubFile:
     with _named_errors(repo, name):
-        found = get_hf_file_metadata(hf_hub_url(repo, name), timeout=_TIMEOUT)
+        found = get_hf_file_metadata(hf_hub_url(repo, name), token=token, timeout=_TIMEOUT)
     if found.size is None:
         raise LessonError(f"The hub gave no size for {repo}/{name}. Check HF_ENDPOINT.")
-    return HubFile(repo, name, found.size, found.etag or "")
+    return HubFile(repo, name, found.size, found.etag or "", token)
 
 
 def download(file: HubFile, folder: Path, advance: Callable[[int], object]) -> Path:
@@ -56,7 +66,7 @@ def download(file: HubFile, folder: Path, advance: Callable[[int], object]) -> P
         return target
     partial.touch()
     if (have := partial.stat().st_size) < file.size:
-        headers = build_hf_headers() | {"Accept-Encoding": "identity"}
+        headers = build_hf_headers(token=file.token) | {"Accept-Encoding": "identity"}
         if have:
             headers["Range"] = f"bytes={have}-"
         url = hf_hub_url(file.repo, file.name)
@@ -89,8 +99,10 @@ def _named_errors(repo: str, name: str) -> Iterator[None]:
     except (HfHubHTTPError, httpx2.HTTPStatusError) as error:
         status = error.response.status_code
         if status in (401, 403, 404):
+            token = ", and for a private file, your Hugging Face token" if status != 404 else ""
             raise NotOnHubError(
-                f"The hub will not serve {repo}/{name} ({status}). Check LESSONS_LOCAL_MODEL."
+                f"The hub will not serve {repo}/{name} ({status}). "
+                f"Check LESSONS_LOCAL_MODEL{token}."
             ) from None
         raise LessonError(f"The hub failed ({status}). Try again in a while.") from None
     except (httpx2.RequestError, OfflineModeIsEnabled) as error:

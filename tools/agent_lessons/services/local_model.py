@@ -6,14 +6,13 @@ import time
 from agent_lessons import console
 from agent_lessons.errors import LessonError
 from agent_lessons.services.background import Running, Service, free_port, port_is_taken
-from agent_lessons.services.model_files import SUPPORTED, LocalModel, chosen_model, ensure_file
+from agent_lessons.services.machine import check_llama_cpp, check_memory
+from agent_lessons.services.model_files import LocalModel, chosen_model, ensure_file
 from agent_lessons.settings import Endpoint, Settings
 from agent_lessons.text import keep_secret
 import httpx2
-import psutil
 
 _LOAD_SECONDS = 300
-_WORKING_MEMORY = 1.5  # the weights and the context, as a multiple of the file's size
 
 
 def service_for(settings: Settings) -> Service:
@@ -25,6 +24,7 @@ def ensure_running(settings: Settings) -> Endpoint:
     model, service = chosen_model(settings), service_for(settings)
     running = service.running()
     if not running:
+        check_llama_cpp()  # before gigabytes are downloaded for it
         ensure_file(model)
         with service.lock():
             running = service.running() or _start(service, model)
@@ -35,25 +35,17 @@ def ensure_running(settings: Settings) -> Endpoint:
     return Endpoint(f"http://127.0.0.1:{running.port}/v1", running.key, model.name)
 
 
-def check_memory(model: LocalModel) -> None:
-    needed, free = model.path.stat().st_size * _WORKING_MEMORY, psutil.virtual_memory().available
-    if free + psutil.swap_memory().free < needed:
-        raise LessonError(
-            f"{model.name} needs {needed / 1e9:.1f} GB of memory, and {free / 1e9:.1f} GB is free. "
-            "Close other programs, use a key (see .env.example), or set "
-            "LESSONS_LOCAL_MODEL=HuggingFaceTB/SmolLM2-360M-Instruct."
-        )
-
-
 def _start(service: Service, model: LocalModel) -> Running:
+    if model.advice:
+        console.note(model.advice)
     check_memory(model)
     # The same port and key as last time, so that a lesson that is still open carries on.
     last = service.last_started()
     port = last.port if last and not port_is_taken(last.port) else free_port()
     key = last.key if last and last.key else secrets.token_hex(16)
     arguments = [str(model.path), model.name, str(port)]
-    if recipe := SUPPORTED.get(model.source_repo):
-        arguments += ["--template", "thinking" if recipe.thinks else "plain"]
+    if model.recipe:
+        arguments += ["--template", "thinking" if model.recipe.thinks else "plain"]
     return service.start(
         "agent_lessons.services.model_server",
         arguments,
@@ -83,9 +75,7 @@ def _wait(service: Service, running: Running) -> None:
 
 def _diagnose(service: Service) -> str:
     log = service.log.read_text(encoding="utf-8", errors="replace")
-    if "libgomp" in log:
-        advice = "It needs libgomp: run `sudo apt install libgomp1` or `sudo dnf install libgomp`."
-    elif "failed to allocate" in log or "bad_alloc" in log:
+    if "failed to allocate" in log or "bad_alloc" in log:
         advice = "It ran out of memory. Close other programs, or use a key (see .env.example)."
     elif "failed to load model" in log:
         advice = "The file is not a whole GGUF model. Check LESSONS_LOCAL_MODEL."

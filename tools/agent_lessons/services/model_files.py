@@ -1,6 +1,6 @@
 """Finds the local model's GGUF file, and fetches or builds it the first time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 import hashlib
 import json
 from pathlib import Path
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from agent_lessons import console
 from agent_lessons.errors import LessonError, UsageError
-from agent_lessons.settings import DEFAULT_LOCAL_MODEL, Settings, make_folder
+from agent_lessons.settings import Settings, make_folder
 from filelock import FileLock, Timeout
 
 if TYPE_CHECKING:
@@ -20,21 +20,23 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Recipe:
-    """How to get a supported model: ready-made, or else converted from its safetensors."""
+    """How to get one quantisation of a supported model: ready-made, or else converted here."""
 
-    ready: str
+    repo: str
     quantisation: str
-    size_ratio: float  # the converted file's size over the safetensors'
-    thinks: bool
+    ready: str = ""  # owner/repo/file.gguf
+    size_ratio: float = 0  # the converted file's size over the safetensors'; 0 if we cannot convert
+    thinks: bool = True
 
 
+_SMOLLM3, _SMOLLM2 = "HuggingFaceTB/SmolLM3-3B", "HuggingFaceTB/SmolLM2-360M-Instruct"
+BEST, SMALLER, SMALLER_CONVERTED = (f"{_SMOLLM3}:{kind}" for kind in ("Q8_0", "Q4_K_M", "Q4_0"))
 SUPPORTED = {
-    DEFAULT_LOCAL_MODEL: Recipe("ggml-org/SmolLM3-3B-GGUF/SmolLM3-Q4_K_M.gguf", "Q4_0", 0.31, True),
-    "HuggingFaceTB/SmolLM2-360M-Instruct": Recipe(
-        "HuggingFaceTB/SmolLM2-360M-Instruct-GGUF/smollm2-360m-instruct-q8_0.gguf",
-        "Q8_0",
-        0.54,
-        False,
+    BEST: Recipe(_SMOLLM3, "Q8_0", "ggml-org/SmolLM3-3B-GGUF/SmolLM3-Q8_0.gguf", 0.54),
+    SMALLER: Recipe(_SMOLLM3, "Q4_K_M", "ggml-org/SmolLM3-3B-GGUF/SmolLM3-Q4_K_M.gguf"),
+    SMALLER_CONVERTED: Recipe(_SMOLLM3, "Q4_0", size_ratio=0.31),
+    _SMOLLM2: Recipe(
+        _SMOLLM2, "Q8_0", f"{_SMOLLM2}-GGUF/smollm2-360m-instruct-q8_0.gguf", 0.54, thinks=False
     ),
 }
 
@@ -43,8 +45,14 @@ SUPPORTED = {
 class LocalModel:
     name: str
     path: Path
-    hub_gguf: str = ""  # owner/repo/file.gguf; blank for a file of the learner's own
-    source_repo: str = ""  # set for a supported model
+    hub_gguf: str = ""  # owner/repo/file.gguf, if there is one to download
+    recipe: Recipe | None = None  # set for a supported model
+    advice: str = ""  # for whoever starts it
+
+    @property
+    def is_ours(self) -> bool:
+        """Whether the course fetches and checks the file, which it does not for a learner's own."""
+        return bool(self.hub_gguf or self.recipe)
 
     @property
     def key(self) -> str:
@@ -54,9 +62,10 @@ class LocalModel:
 def chosen_model(settings: Settings) -> LocalModel:
     """What LESSONS_LOCAL_MODEL names. Nothing is downloaded."""
     value, models = settings.local_model, settings.cache / "models"
-    if recipe := SUPPORTED.get(value):
-        name = value.split("/")[1]
-        return LocalModel(name, models / f"{name}.gguf", recipe.ready, value)
+    if value == _SMOLLM3:
+        return _default(models)
+    if value in SUPPORTED:
+        return _supported(value, models)
     path = Path(value).expanduser()
     if path.is_file():
         return LocalModel(path.stem, path.resolve())
@@ -64,13 +73,30 @@ def chosen_model(settings: Settings) -> LocalModel:
         return LocalModel(path.stem, models / value.replace("/", "--"), value)
     raise UsageError(
         f"LESSONS_LOCAL_MODEL is {value}, and there is no such file. Set it to a GGUF file, "
-        f"to owner/repo/file.gguf on the hub, or to {' or '.join(SUPPORTED)}."
+        f"to owner/repo/file.gguf on the hub, or to one of {', '.join(SUPPORTED)}."
     )
+
+
+def _supported(value: str, models: Path) -> LocalModel:
+    name, recipe = value.split("/")[1].replace(":", "-"), SUPPORTED[value]
+    return LocalModel(name, models / f"{name}.gguf", recipe.ready, recipe)
+
+
+def _default(models: Path) -> LocalModel:
+    """The best quantisation, unless all that is here is the 4-bit file of release 0.1."""
+    best, earlier = _supported(BEST, models), models / "SmolLM3-3B.gguf"
+    if best.path.exists() or not earlier.exists():
+        return best
+    advice = (
+        "This is the 4-bit model that you already have. For the 8-bit one that the lessons are "
+        f"measured on, a download of 3.3 GB, set LESSONS_LOCAL_MODEL={BEST}."
+    )
+    return replace(_supported(SMALLER, models), name=earlier.stem, path=earlier, advice=advice)
 
 
 def ensure_file(model: LocalModel) -> None:
     """Leave a whole, checked file at `model.path`."""
-    if not model.hub_gguf:
+    if not model.is_ours:
         return
     make_folder(model.path.parent, "LESSONS_CACHE")
     lock = FileLock(model.path.with_suffix(".lock"))
@@ -106,23 +132,41 @@ def _fetch(model: LocalModel) -> None:
     from agent_lessons.services import hub
 
     folder = make_folder(model.path.with_suffix(".download"), "LESSONS_CACHE")
-    try:
-        owner, repo, name = model.hub_gguf.split("/", 2)
-        [finished] = _download(model, [hub.look_up(f"{owner}/{repo}", name)], folder, 0)
-    except hub.NotOnHubError:
-        if not model.source_repo:
-            raise
+    if ready := _ready_file(model):
+        [finished] = _download(model, [ready], folder, 0)
+    else:
         finished = _build(model, folder)
     model.path.with_suffix(".sha256").write_bytes(hub.sha256(finished).encode())
     finished.replace(model.path)
     shutil.rmtree(folder)
 
 
+def _ready_file(model: LocalModel) -> "HubFile | None":
+    """The GGUF file on the hub, or None if the model has to be converted here."""
+    from agent_lessons.services import hub
+
+    if not model.hub_gguf:
+        return None
+    owner, repo, name = model.hub_gguf.split("/", 2)
+    try:
+        return hub.look_up(f"{owner}/{repo}", name)
+    except hub.NotOnHubError:
+        if not model.recipe:
+            raise
+        if model.recipe.size_ratio:
+            return None
+        raise LessonError(
+            f"Hugging Face does not serve {model.hub_gguf}, and {model.recipe.quantisation} cannot "
+            f"be made here. Set LESSONS_LOCAL_MODEL={SMALLER_CONVERTED}, which is as small and can."
+        ) from None
+
+
 def _build(model: LocalModel, folder: Path) -> Path:
     from agent_lessons.services import hub
     from agent_lessons.services.convert import convert
 
-    repo, recipe = model.source_repo, SUPPORTED[model.source_repo]
+    assert model.recipe
+    repo, recipe = model.recipe.repo, model.recipe
     try:
         index = hub.download(hub.look_up(repo, "model.safetensors.index.json"), folder, int)
         shards = sorted(set(json.loads(index.read_bytes())["weight_map"].values()))
@@ -132,7 +176,7 @@ def _build(model: LocalModel, folder: Path) -> Path:
     weights = sum(file.size for file in files[2:])
     draft = folder / "converted.part"
     draft.unlink(missing_ok=True)
-    console.note("The hub has no ready GGUF for us, so the model will be converted here.")
+    console.note("There is no ready GGUF file to download, so the model will be converted here.")
     _download(model, files, folder, int(weights * recipe.size_ratio))
     started = time.monotonic()
     with console.progress_bar() as bar:
