@@ -11,6 +11,7 @@ import psutil
 
 CONTEXT_TOKENS = 8192
 MAX_REPLY_TOKENS = 1024  # a small model that starts repeating itself must stop some time
+MATCHED_TOKENS, GUESSED_TOKENS = 3, 8
 IDLE_SECONDS = 30 * 60
 TEMPLATE = Path(__file__).parents[1] / "material" / "chat_template.jinja"
 
@@ -19,6 +20,11 @@ def thread_count() -> int:
     process = psutil.Process()
     allowed = len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else 1024
     return min(psutil.cpu_count(logical=False) or 1, allowed)
+
+
+def chat_template(thinks: bool) -> str:
+    names = f'{{%- set thinks = {json.dumps(thinks)} -%}}{{%- set zero_width_space = "\u200b" -%}}'
+    return names + TEMPLATE.read_text("utf-8")
 
 
 def main() -> None:
@@ -51,8 +57,14 @@ def main() -> None:
     params.cpuparams.n_threads = params.cpuparams_batch.n_threads = thread_count()
     params.sampling.temp = 0.2
     if options.template:
-        thinks = "true" if options.template == "thinking" else "false"
-        params.chat_template = f"{{%- set thinks = {thinks} -%}}{TEMPLATE.read_text('utf-8')}"
+        params.chat_template = chat_template(thinks=options.template == "thinking")
+    # Guess that text which repeats the prompt goes on as it did there, and check the guess in one
+    # pass. The server gives guessed tokens a false logprob of 0, but guesses none for n_predict=2.
+    params.speculative.types = [
+        xllamacpp.common_speculative_type.COMMON_SPECULATIVE_TYPE_NGRAM_SIMPLE
+    ]
+    params.speculative.ngram_simple.size_n = MATCHED_TOKENS
+    params.speculative.ngram_simple.size_m = GUESSED_TOKENS
     server = xllamacpp.Server(params)
 
     _wait_until_idle(server.listening_address, key, options.idle_seconds)
