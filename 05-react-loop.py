@@ -3,7 +3,6 @@
 The Agent class is lesson 04's. The prompt asks the model to write what it wants done as a line
 of text. Our code finds that line, does it, and sends the result back, until the model answers.
 This is ReAct. The model never runs anything: it only writes.
-The small local model often reuses the example's numbers, so check each step that it shows.
 
 Run
     uv run 05-react-loop.py
@@ -55,17 +54,18 @@ MAX_STEPS = 6
 FARES = {"porto": 27, "faro": 23, "coimbra": 19, "braga": 34}
 
 SYSTEM = """Write a Thought, then one Action or the Answer. After an Action, stop and wait.
-Action: lookup: CITY gives the price of one train ticket.
-Action: calculate: EXPRESSION does arithmetic."""
+Action: lookup: CITY gives the price of one train ticket. Look up each city that is asked about.
+Action: calculate: EXPRESSION does arithmetic. Use it for every total."""
 
-# A small model copies an example better than it follows a rule.
+# A small model copies an example better than it follows a rule. It would copy a fare too, so
+# there is none here.
 EXAMPLE = [
-    {"role": "user", "content": "What do 2 tickets to Evora cost?"},
-    {"role": "assistant", "content": "Thought: I need the fare.\nAction: lookup: Evora"},
-    {"role": "user", "content": "Observation: One ticket to Evora costs 14 euros."},
-    {"role": "assistant", "content": "Thought: Now the total.\nAction: calculate: 2 * 14"},
-    {"role": "user", "content": "Observation: 28"},
-    {"role": "assistant", "content": "Answer: They cost 28 euros."},
+    {"role": "user", "content": "What do two tickets to Atlantis cost?"},
+    {"role": "assistant", "content": "Thought: I need the fare.\nAction: lookup: Atlantis"},
+    {"role": "user", "content": "Observation: Error: No trains go to Atlantis."},
+    {"role": "assistant", "content": "Answer: Sorry, no trains go to Atlantis."},
+    {"role": "user", "content": "Which river runs through Paris?"},
+    {"role": "assistant", "content": "Answer: The Seine."},
 ]
 
 

@@ -33,7 +33,15 @@ from opentelemetry import trace
 
 MAX_STEPS = 6
 FARES = {"porto": 27, "faro": 23, "coimbra": 19, "braga": 34}
-SYSTEM = "You are a concise travel assistant. Never guess a fare: look it up."
+SYSTEM = (
+    "You are a concise travel assistant. You know no fares: first look up each city. "
+    "Then, for several tickets, calculate the total."
+)
+# With tools on offer, a small model refuses questions that need none, until it sees one answered.
+EXAMPLE = [
+    {"role": "user", "content": "Which river runs through Paris?"},
+    {"role": "assistant", "content": "The Seine."},
+]
 
 
 def lookup(city: str) -> str:
@@ -145,5 +153,5 @@ def traced_answer(client: OpenAI, messages: list[Any], line: str) -> str:
 if __name__ == "__main__":
     with start(__file__) as lesson:  # no instrumentor: start() only says where spans go
         client = OpenAI(**client_limits())
-        messages: list[Any] = [{"role": "system", "content": SYSTEM}]
+        messages: list[Any] = [{"role": "system", "content": SYSTEM}, *EXAMPLE]
         lesson.chat(lambda line: traced_answer(client, messages, line), history=messages)

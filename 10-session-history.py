@@ -28,13 +28,16 @@ from agent_lessons import OpenAIChat, model_id, start
 from agno.agent import Agent
 from openinference.instrumentation.agno import AgnoInstrumentor
 
+INSTRUCTIONS = """You are a helpful, concise assistant.
+If the user refers to an earlier message and there is none, say only: I see no earlier message."""
+
 with start(__file__, stores=True) as lesson:
     AgnoInstrumentor().instrument()  # from here on, each run is traced in Phoenix
 
     agent = Agent(
         name="Helpful Assistant",
         model=OpenAIChat(id=model_id()),  # OPENAI_MODEL_ID, or else the local model
-        instructions="You are a helpful, concise assistant.",
+        instructions=INSTRUCTIONS,
         markdown=True,
         db=lesson.db,  # Agno's SqliteDb, or its PostgresDb if LESSONS_DATABASE_URL is set
         user_id=lesson.user_id,

@@ -1,14 +1,16 @@
 """Lesson 11: facts about a user that outlive a conversation.
 
 No history is replayed here. After each reply, a second model call picks out facts about you, and
-they are stored under your name. Agno writes them into the system prompt of every later request.
+they are stored under your name, one for each topic, so that a correction replaces the old fact.
+Agno writes them into the system prompt of every later request.
 Its update_memory_on_run=True does the picking for you, with a much longer prompt.
 
 Run
     uv run 11-long-term-memory.py
 
 Try
-    > I live in Coimbra, and I am vegetarian. Just say hello.
+    > I live in Coimbra, and I am vegetarian.
+    > Actually, I have moved to Braga.
     > /new
     > Which city do I live in?
     Then type /sent, /memories and /forget all.
@@ -16,11 +18,14 @@ Try
 Observe in Phoenix
     - Each trace has two LLM spans: the reply, then the Extractor.
     - In the new session the facts are in the system message, and no earlier turn is sent.
+    - Only the newer city is there: both had the same topic.
     - Another --user is sent none of them.
 
 Reset
     uv run tools/reset_data.py --lesson 11
 """
+
+from typing import Literal
 
 from agent_lessons import OpenAIChat, TurnFailed, model_id, start
 from agno.agent import Agent
@@ -29,13 +34,28 @@ from agno.run.agent import RunOutput
 from openinference.instrumentation.agno import AgnoInstrumentor
 from pydantic import BaseModel
 
-WHAT_TO_KEEP = """List the facts that the user states about themselves. A question is not a fact.
-"I'm a nurse and I own a dog. Any tips?" gives {"facts": ["Is a nurse", "Owns a dog"]}
-"What is my job?" gives {"facts": []}"""
+WHAT_TO_KEEP = """List the facts that the message states, as one line of JSON. Say who each is \
+about. If it changes a known topic, use that topic again, with its whole new value.
+
+Known: job: nurse. Message: I'm a vet now, and my aunt is 80. Any tips?
+{"facts": [{"about": "user", "topic": "job", "value": "vet"}, \
+{"about": "someone else", "topic": "age", "value": "80"}]}
+Known: pets: a dog. Message: I have a hen too. What if I lived on Mars?
+{"facts": [{"about": "user", "topic": "pets", "value": "a dog and a hen"}, \
+{"about": "imagined", "topic": "home", "value": "Mars"}]}
+Known: home: Rome. Message: Hello! Where do I live?
+{"facts": []}"""
+
+
+class Fact(BaseModel):
+    # Asked to leave a fact out, a small model keeps it. So it labels each one, and our code drops.
+    about: Literal["user", "someone else", "imagined"]
+    topic: str
+    value: str
 
 
 class Facts(BaseModel):
-    facts: list[str]
+    facts: list[Fact]
 
 
 with start(__file__, stores=True) as lesson:
@@ -50,18 +70,23 @@ with start(__file__, stores=True) as lesson:
 
     def remember(run_output: RunOutput, agent: Agent) -> None:
         assert run_output.input
-        found = extractor.run(run_output.input.input_content_string()).content
+        memories = agent.get_user_memories(lesson.user_id) or []
+        known = "; ".join(memory.memory for memory in memories) or "nothing"
+        said = run_output.input.input_content_string()
+        found = extractor.run(f"Known: {known}. Message: {said}").content
         if not isinstance(found, Facts):
             raise TurnFailed("The Extractor gave no list of facts, so none was kept. Try again.")
-        known = {memory.memory for memory in agent.get_user_memories(lesson.user_id) or []}
-        for fact in dict.fromkeys(found.facts):
-            if fact not in known:
-                lesson.db.upsert_user_memory(UserMemory(memory=fact, user_id=lesson.user_id))
+        ids = {topic: memory.memory_id for memory in memories for topic in memory.topics or []}
+        news = {fact.topic.lower(): fact.value for fact in found.facts if fact.about == "user"}
+        for topic, value in news.items():
+            memory = UserMemory(f"{topic}: {value}", topics=[topic], user_id=lesson.user_id)
+            memory.memory_id = ids.get(topic)  # with an old memory's id, it replaces that memory
+            lesson.db.upsert_user_memory(memory)
 
     agent = Agent(
         name="Helpful Assistant",
         model=OpenAIChat(id=model_id()),
-        instructions="You are a helpful, concise assistant.",
+        instructions="You are a helpful, concise assistant. Answer in one sentence.",
         db=lesson.db,
         user_id=lesson.user_id,  # memories belong to a user, and not to a session
         session_id=lesson.session_id,

@@ -2,14 +2,13 @@
 
 Agno writes lesson 06's schemas from each function's signature and docstring, and runs the loop.
 A tool that changes something should ask first: the run pauses, and goes on with your answer.
-While tools are on offer, the small local model often declines questions that need none.
 
 Run
     uv run 12-python-tools.py
 
 Try
     > How much is a train ticket to Porto?
-    > Book me a ticket to Faro.
+    > Book it.
     Say n, ask again, and say y. The booking is in files/bookings.txt, in the course's home.
 
 Observe in Phoenix
@@ -23,10 +22,16 @@ Reset
 
 from agent_lessons import OpenAIChat, model_id, start
 from agno.agent import Agent
+from agno.models.message import Message
 from agno.tools import tool
 from openinference.instrumentation.agno import AgnoInstrumentor
 
 FARES = {"porto": 27, "faro": 23, "coimbra": 19, "braga": 34}
+# With tools on offer, a small model refuses questions that need none, until it sees one answered.
+EXAMPLE = [
+    Message(role="user", content="Which river runs through Paris?", add_to_agent_memory=False),
+    Message(role="assistant", content="The Seine.", add_to_agent_memory=False),
+]
 
 
 def get_fare(city: str) -> str:
@@ -39,12 +44,14 @@ def get_fare(city: str) -> str:
 @tool(requires_confirmation=True)
 def book_ticket(city: str) -> str:
     """Book a train ticket to a city."""
+    if city.lower() not in FARES:  # a model wrote this argument, so check it before you act on it
+        raise ValueError(f"No trains go to {city}.")
     with (lesson.folder / "bookings.txt").open("a", encoding="utf-8") as bookings:
         print(f"One ticket to {city}", file=bookings)
     return f"Booked a ticket to {city}. It is noted in bookings.txt."
 
 
-with start(__file__) as lesson:
+with start(__file__, stores=True) as lesson:
     AgnoInstrumentor().instrument()
 
     agent = Agent(
@@ -52,6 +59,11 @@ with start(__file__) as lesson:
         model=OpenAIChat(id=model_id()),
         instructions="You are a helpful, concise assistant.",
         tools=[get_fare, book_ticket],
+        additional_input=[*EXAMPLE],  # sent after the system prompt, and never saved
+        db=lesson.db,
+        user_id=lesson.user_id,
+        session_id=lesson.session_id,
+        add_history_to_context=True,  # lesson 10, so that "book it" has a meaning
     )
     # When the run pauses, the chat asks you, and then calls agent.continue_run().
     lesson.chat(agent, max_tool_rounds=5)

@@ -8,7 +8,7 @@ Run
 
 Try
     > When do trains leave for Porto?
-    > How much is a train ticket to Porto?
+    > How much is a ticket there?
     Then type /sent.
 
 Observe in Phoenix
@@ -24,6 +24,7 @@ import sys
 
 from agent_lessons import Lesson, OpenAIChat, model_id, start
 from agno.agent import Agent
+from agno.models.message import Message
 from agno.tools.mcp import MCPTools
 from mcp import StdioServerParameters
 from openinference.instrumentation.agno import AgnoInstrumentor
@@ -32,6 +33,11 @@ FARES = {"porto": 27, "faro": 23, "coimbra": 19, "braga": 34}
 SERVER = StdioServerParameters(
     command=sys.executable, args=["-P", "-m", "agent_lessons.timetable_server"]
 )
+# With tools on offer, a small model refuses questions that need none, until it sees one answered.
+EXAMPLE = [
+    Message(role="user", content="Which river runs through Paris?", add_to_agent_memory=False),
+    Message(role="assistant", content="The Seine.", add_to_agent_memory=False),
+]
 
 
 def get_fare(city: str) -> str:
@@ -49,10 +55,15 @@ async def main(lesson: Lesson) -> None:
             model=OpenAIChat(id=model_id()),
             instructions="You are a helpful, concise assistant.",
             tools=[get_fare, timetable],
+            additional_input=[*EXAMPLE],  # sent after the system prompt, and never saved
+            db=lesson.db,
+            user_id=lesson.user_id,
+            session_id=lesson.session_id,
+            add_history_to_context=True,  # lesson 10, so that "a ticket there" has a meaning
         )
         await lesson.achat(agent, max_tool_rounds=5)
 
 
-with start(__file__) as lesson:
+with start(__file__, stores=True) as lesson:
     AgnoInstrumentor().instrument()
     asyncio.run(main(lesson))

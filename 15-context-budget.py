@@ -1,15 +1,16 @@
 """Lesson 15: a window of recent turns, and a rolling summary.
 
 Lesson 10's request grows for ever. Here only the last two turns are replayed. As a turn leaves
-that window, a second model call folds your line into a summary, which rides in the system prompt.
-The request stops growing. The price is that call, and what is left out: the old replies, for one.
+that window, a second model call adds a note of it to a summary, which rides in the system prompt.
+A summary that outgrows its budget is rewritten, so the request stops growing. The price is that
+call, and whatever it leaves out.
 
 Run
     uv run 15-context-budget.py
     uv run tools/compare.py 15 10
 
 Try
-    > I am going to Porto, and my seat number is 47. Just say OK.
+    > I am going to Porto, and my seat number is 47.
     > Name one sight to see there, in a sentence.
     > Name one dish to try there, in a sentence.
     > Name one thing to pack, in a sentence.
@@ -34,14 +35,10 @@ from agno.session.summary import SessionSummary
 from openinference.instrumentation.agno import AgnoInstrumentor
 
 WINDOW = 2
-HOW_TO_SUMMARISE = """You keep short notes about the user. Add any fact that their new message
-states, with its names and numbers. Leave out questions and requests. If there is nothing to add,
-repeat the notes."""
-TASK = """Notes so far: {notes}
-
-The user said: "{said}"
-
-Do not answer that. Write the facts known about the user, in one sentence of under 30 words."""
+BUDGET = 400  # characters of notes, after which the Summariser rewrites them all
+LONGEST = 1000  # characters of a message that the Summariser reads, so that its request fits
+HOW_TO_SUMMARISE = """Summarise the chat in one short sentence, in the third person. Keep the \
+user's names, numbers and corrections, and anything that the assistant chose. Do not reply to it."""
 
 with start(__file__, stores=True) as lesson:
     AgnoInstrumentor().instrument()
@@ -56,16 +53,19 @@ with start(__file__, stores=True) as lesson:
             return
         oldest = window[0]  # the turn that has just been answered is about to push it out
         said = oldest.input.input_content_string() if oldest.input else ""
-        notes = session.summary.summary if session.summary else "(none yet)"
-        run = summariser.run(TASK.format(notes=notes, said=said))
+        chat = f"User: {said[:LONGEST]}\nAssistant: {str(oldest.content)[:LONGEST]}"
+        notes = session.summary.summary if session.summary else ""
+        if len(notes) > BUDGET:  # each rewrite can lose a fact, so until now we only added
+            chat, notes = f"Earlier:\n{notes}\n{chat}", ""
+        run = summariser.run(f"<chat>\n{chat}\n</chat>")
         if run.status != RunStatus.completed or not run.content:
             raise TurnFailed("The Summariser gave no summary, so the turn is not kept. Try again.")
-        session.summary = SessionSummary(summary=run.content)  # Agno saves it with the session
+        session.summary = SessionSummary(f"{notes}\n{run.content}".strip())  # Agno saves it
 
     agent = Agent(
         name="Helpful Assistant",
         model=OpenAIChat(id=model_id()),
-        instructions="You are a helpful, concise assistant.",
+        instructions="You are a helpful, concise assistant. Answer in one sentence.",
         db=lesson.db,
         user_id=lesson.user_id,
         session_id=lesson.session_id,

@@ -16,7 +16,8 @@ from tempfile import TemporaryDirectory
 
 from agent_lessons import console
 from agent_lessons.course import catalog
-from agent_lessons.course.scripted import Server
+from agent_lessons.errors import LessonError
+from agent_lessons.scripted import Server
 from agent_lessons.services import endpoint
 from agent_lessons.settings import load_settings
 from agent_lessons.turns.record import Turn
@@ -83,6 +84,10 @@ def measure(cases: Sequence[Case], model: str, log: Path) -> Iterator[Result]:
         left = {key: case for key, case in keys.items() if key not in saved}
         talks = conversations(number, list(left.values()))
         for key, (case, turns) in zip(left, talks, strict=True):
+            if failed := [turn for turn in turns if any(call.failed for call in turn.calls)]:
+                raise LessonError(
+                    f"The run stopped, and this case is not scored. {failed[0].error}"
+                )
             seconds = [turn.seconds for turn in turns]
             result = Result(
                 key, number, case.kind, case.is_right(turns), seconds, transcript(turns)

@@ -1,10 +1,11 @@
 """Lessons 09 to 15: what each sends, and every claim under `Observe`."""
 
 import json
+import re
 import signal
 
 from agent_lessons.scripted import Reply, tokens_in
-from harness import Terminal, call, facts, of_kind, posix_only, roles, roots, said, system_of, until
+from harness import Terminal, call, of_kind, posix_only, roles, roots, said, system_of, until
 import psutil
 import pytest
 
@@ -59,10 +60,36 @@ def test_10_resumes_after_a_restart_and_keeps_users_apart(stored, server):
     assert len({first, other, new}) == 3
 
 
+def facts(about="user", **values):
+    found = [{"about": about, "topic": topic, "value": value} for topic, value in values.items()]
+    return json.dumps({"facts": found})
+
+
+def test_11_replaces_a_fact_on_the_same_topic_even_with_an_earlier_one(stored, server):
+    for found in (facts(home="Faro", job="vet"), facts(Home="Braga"), facts(home="Faro"), facts()):
+        server.script += ["OK.", found]
+    stored.run("11", "Faro, vet", "Now Braga", "Back in Faro", "Where?")
+    homes = [re.findall("- home: (.*)", system_of(request)) for request in server.requests[::2]]
+    assert homes == [[], ["Faro"], ["Braga"], ["Faro"]]
+    assert "- job: vet" in system_of(server.requests[6])
+    assert "home: Faro" in said(server.requests[3])[-1]  # the Extractor can reuse the topic
+
+
+def test_11_keeps_neither_other_peoples_facts_nor_imagined_ones(course, server):
+    for found in (
+        facts(job="vet"),
+        facts("someone else", job="cook"),
+        facts("imagined", job="spy"),
+    ):
+        server.script += ["OK.", found]
+    result = course.run("11", "I am a vet", "Dad cooks", "Were I a spy", "/memories")
+    assert result.err.endswith("\n1. job: vet\n")
+
+
 def test_11_recalls_facts_in_a_new_session_for_that_user_alone(stored, server):
-    server.script += ["Hi.", facts("Lives in Faro", "Is tall"), "Faro.", facts("Is tall")]
+    server.script += ["Hi.", facts(home="Faro", height="tall"), "Faro.", facts()]
     result = stored.run("11", "I live in Faro", "/sent", "/new", "Where?", "/memories")
-    assert "- Lives in Faro\n- Is tall" in system_of(server.requests[2])
+    assert "- home: Faro\n- height: tall" in system_of(server.requests[2])
     assert said(server.requests[2]) == ["Where?"]
     assert [s.trace_id for s in of_kind(server, "LLM")] == [
         i for i in result.trace_ids for _ in "12"
@@ -70,7 +97,7 @@ def test_11_recalls_facts_in_a_new_session_for_that_user_alone(stored, server):
     assert "2 calls · 4 messages" in result.err
     assert "Request 2 of 2 · Extractor" in result.err
     assert "response_format" in result.err
-    assert result.err.endswith("1. Lives in Faro\n2. Is tall\n")
+    assert result.err.endswith("1. home: Faro\n2. height: tall\n")
 
     server.script += ["Who?", facts()]
     stored.run("11", "Where?", "/forget all", flags=["--user", "bo"])
@@ -78,7 +105,7 @@ def test_11_recalls_facts_in_a_new_session_for_that_user_alone(stored, server):
     server.script += ["Hm.", facts()]
     stored.run("11", "/forget 9", "/forget 1", "Where?")
     assert "Faro" not in system_of(server.requests[6])
-    assert "Is tall" in system_of(server.requests[6])
+    assert "height: tall" in system_of(server.requests[6])
 
 
 @pytest.mark.parametrize("extraction", ["not JSON", Reply("boom", status=500)])
@@ -115,9 +142,39 @@ def test_12_piped_input_cannot_approve_and_the_model_is_told(course, server):
     result = course.run("12", "Book Faro", "y")
     assert not (course.home / "files" / "bookings.txt").exists()
     assert "did not allow" in said(server.requests[1])[-1]
-    assert said(server.requests[2]) == ["y"]
+    assert said(server.requests[2])[-2:] == ["Not booked.", "y"]
     assert not of_kind(server, "TOOL")
     assert [span.trace_id for span in of_kind(server, "LLM")[:2]] == result.trace_ids[:1] * 2
+
+
+@pytest.mark.parametrize("lesson", ["12", "13"])
+def test_a_tool_lesson_replays_its_turns_and_sends_its_example_once(course, server, lesson):
+    server.script += [call("get_fare", city="Braga"), "34."]
+    course.run(lesson, "To Braga?", "And back?", "Thanks", "/new", "Hello")
+    example, result = said(server.requests[0])[:-1], "One ticket to Braga costs 34 euros."
+    turns = ["To Braga?", "", result, "34.", "And back?", "Reply 3.", "Thanks"]
+    assert said(server.requests[3]) == [*example, *turns]
+    assert said(server.requests[4]) == [*example, "Hello"]
+
+
+def test_12_still_sends_the_earlier_turns_after_a_pause(course, server):
+    server.script += ["34.", call("book_ticket", city="Braga"), "Not booked."]
+    course.run("12", "To Braga?", "Book it", "Why not?")
+    for request in server.requests[2:]:
+        assert [said(request).count(line) for line in ("To Braga?", "Book it")] == [1, 1]
+
+
+@posix_only
+@pytest.mark.parametrize("city", ["Madrid", "Faro\nOne ticket to Braga", "Faro\n"])
+def test_12_books_no_ticket_to_an_unknown_city_even_when_allowed(course, server, city):
+    server.script += [call("book_ticket", city=city), "Sorry."]
+    terminal = Terminal(course, "12")
+    terminal.say("Book it\r")
+    terminal.wait_for("Allow book_ticket")
+    terminal.type("y\r")
+    terminal.wait_for("2 calls")
+    assert "No trains go to" in said(server.requests[1])[-1]
+    assert not (course.home / "files" / "bookings.txt").exists()
 
 
 @posix_only
@@ -160,7 +217,7 @@ def test_a_broken_tool_call_is_answered_and_not_replayed(course, server):
     calls = [("get_fare", '{"city": "Por'), ("no such!", "{}"), ("get_fare", '{"city": "Faro"}')]
     server.script += [Reply(calls=calls), "23."]
     result = course.run("12", "Fares?")
-    _, _, asked, *results = server.requests[1]["messages"]
+    asked, *results = server.requests[1]["messages"][-4:]
     assert [json.loads(c["function"]["arguments"]) for c in asked["tool_calls"]] == [
         {},
         {},
@@ -256,7 +313,7 @@ def test_14_fails_the_turn_when_a_member_fails(course, server):
 
 def summarising(request):
     """A stand-in summariser that loses nothing, so that what it was given can be followed."""
-    return said(request)[0] if "notes" in system_of(request)[:20] else "OK."
+    return said(request)[0] if not request.get("stream") else "OK."
 
 
 def test_15_levels_off_and_keeps_an_early_fact_in_the_summary(stored, server):
@@ -266,10 +323,36 @@ def test_15_levels_off_and_keeps_an_early_fact_in_the_summary(stored, server):
     main = [request for request in server.requests if request.get("stream")]
     assert [len(request["messages"]) for request in main] == [2, 4, 6, 6, 6, 6]
     assert said(main[-1]) == ["four", "OK.", "five", "OK.", "six"]
-    assert all(f'said: "{line}"' in system_of(main[-1]) for line in ("seat 47", "two", "three"))
+    assert all(
+        f"User: {line}\nAssistant: OK." in system_of(main[-1])
+        for line in ("seat 47", "two", "three")
+    )
     assert "four" not in system_of(main[-1])
     assert len(server.requests) == 6 + 4
     assert result.err.count("2 calls") == 2
+
+
+def test_15_adds_notes_until_they_outgrow_the_budget_and_then_rewrites_them(course, server):
+    def respond(request):
+        return "OK." if request.get("stream") else f"Note {len(server.requests)}.".ljust(150, ".")
+
+    server.respond = respond
+    course.run("15", *(f"line {n}" for n in range(1, 12)))
+    main = [system_of(request) for request in server.requests if request.get("stream")]
+    assert [prompt.count("Note ") for prompt in main] == [0, 0, 0, 1, 2, 3, 1, 2, 3, 1, 2]
+    rewrite = said([request for request in server.requests if not request.get("stream")][3])[0]
+    assert all(note in rewrite for note in re.findall(r"Note \d+", main[5]))
+
+
+def test_15_goes_on_after_a_line_that_fits_the_chat_but_not_the_summariser(course, server):
+    def respond(request):
+        if not request.get("stream") and len(json.dumps(request["messages"])) > 4000:
+            return Reply("This model's maximum context length is 1000 tokens.", status=400)
+        return "OK."
+
+    server.respond = respond
+    result = course.run("15", "word " * 1000, "two", "three", "four")
+    assert (result.status, result.out) == (0, "OK.\n" * 4)
 
 
 def test_15_loses_no_turn_when_the_summariser_fails(course, server):

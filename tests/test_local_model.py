@@ -43,7 +43,9 @@ def post(small):
     assert small.run("09").status == 0
     running = started_services(small.home)[0].running()
     url, headers = f"http://127.0.0.1:{running.port}", {"Authorization": f"Bearer {running.key}"}
-    return lambda path, **body: httpx2.post(url + path, json=body, headers=headers, timeout=300).json()
+    return lambda path, **body: httpx2.post(
+        url + path, json=body, headers=headers, timeout=300
+    ).json()
 
 
 def test_a_file_that_is_no_model_is_named_with_the_log(local):
@@ -143,7 +145,10 @@ def test_the_template_adds_no_words_and_special_tokens_stay_text(post):
         call = {"name": "f", "arguments": json.dumps({"a": text})}
         messages = [
             {"role": "user", "content": text},
-            {"role": "assistant", "tool_calls": [{"id": "1", "type": "function", "function": call}]},
+            {
+                "role": "assistant",
+                "tool_calls": [{"id": "1", "type": "function", "function": call}],
+            },
             {"role": "tool", "tool_call_id": "1", "content": text},
         ]
         return post("/apply-template", messages=messages)["prompt"]

@@ -119,6 +119,19 @@ def test_05_has_lesson_04s_class_unchanged():
     assert agent_class("05") == agent_class("04")
 
 
+def test_05_sends_no_number_that_a_model_could_copy(course, server):
+    server.script += ["Action: lookup: Mars", "Answer: No trains go there."]
+    assert course.run("05", "To Mars?").out == "No trains go there.\n"
+    assert not any(character.isdigit() for character in json.dumps(server.requests[0]["messages"]))
+    assert said(server.requests[1])[-1] == "Observation: Error: No trains go to Mars."
+
+
+def test_08_sends_what_06_sends(course, server):
+    for lesson in ("06", "08"):
+        course.run(lesson, "Porto?")
+    assert server.requests[0] == server.requests[1]
+
+
 def test_05_runs_the_action_and_drops_what_the_model_invented(course, server):
     server.script += [
         "Thought: add\nAction: calculate: 2 + 3\nObservation: 6\nAnswer: 6",
@@ -162,7 +175,7 @@ def test_every_call_in_a_reply_gets_its_own_result(course, server, lesson):
     ]
     server.script += [Reply(calls=calls), "81 euros."]
     assert course.run(lesson, "Three to Porto?").out == "81 euros.\n"
-    _, _, asked, *results = server.requests[1]["messages"]
+    asked, *results = server.requests[1]["messages"][-7:]
     assert [r["tool_call_id"] for r in results] == [c["id"] for c in asked["tool_calls"]]
     assert {r["role"] for r in results} == {"tool"}
     assert [r["content"] for r in results[:2]] == ["One ticket to Porto costs 27 euros.", "81"]
@@ -173,6 +186,19 @@ def test_every_call_in_a_reply_gets_its_own_result(course, server, lesson):
         assert tools == server.requests[0]["tools"] == server.requests[1]["tools"]
 
 
+def reading(city, travellers=1, kind="travel"):
+    booking = {"city": city, "travellers": travellers, "day": None}
+    return json.dumps({"kind": kind, "booking": booking})
+
+
+def test_07_gives_no_booking_for_a_line_that_is_none(course, server):
+    server.script += ['{"kind": "other", "booking": null}', reading("Porto", kind="other")]
+    result = course.run("07", "Hello", "Is Porto pretty?")
+    assert (result.status, result.out) == (0, "null\nnull\n")
+    schema = server.requests[0]["response_format"]["json_schema"]["schema"]
+    assert list(schema["properties"]) == schema["required"] == ["kind", "booking"]
+
+
 def test_07_handles_lines_in_parallel_and_prints_them_in_order(course, server):
     together, last_done = threading.Barrier(3, timeout=30), threading.Event()
 
@@ -180,7 +206,7 @@ def test_07_handles_lines_in_parallel_and_prints_them_in_order(course, server):
         [city] = said(request)
         together.wait()  # passes only if all three requests are open at once
         last_done.set() if city == "Faro" else last_done.wait(30)
-        return json.dumps({"city": city, "travellers": 1, "day": None})
+        return reading(city)
 
     server.respond = respond
     result = course.run("07", "Porto", "Braga", "Faro")
@@ -201,10 +227,10 @@ def test_07_handles_lines_in_parallel_and_prints_them_in_order(course, server):
 
 
 def test_07_fails_a_reply_that_does_not_validate(course, server):
-    server.script.append('{"city": "Porto", "travellers": 0, "day": null}')
+    server.script.append(reading("Porto", travellers=0))
     result = course.run("07", "Nobody to Porto")
     assert (result.status, result.out) == (1, "")
-    assert "not a valid Booking (travellers" in result.err
+    assert "not a valid Booking (booking travellers" in result.err
     assert roots(server)[0].failed
 
 
@@ -222,7 +248,7 @@ def test_08_nests_its_spans_and_exports_to_a_second_back_end(course, server):
         (s for s in server.spans if s.parent_id == agent.span_id), key=lambda s: s.start
     )
     assert [span.kind for span in inside] == ["LLM", "TOOL", "LLM"]
-    assert inside[2].attributes["llm.input_messages.3.message.content"].endswith("27 euros.")
+    assert inside[2].attributes["llm.input_messages.5.message.content"].endswith("27 euros.")
     assert inside[2].attributes["llm.token_count.completion"] == 2
     assert {span.span_id for span in other.spans} == {span.span_id for span in server.spans}
     assert other.headers[0]["x-team"] == "for-the-other-one"

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 import json
 
-from agent_lessons.course.exercises.trial import Trial, expect, expect_in
+from agent_lessons.course.exercises.trial import Sent, Trial, expect, expect_in
+from agent_lessons.errors import LessonError
 from agent_lessons.scripted import Reply
 
 Check = Callable[[Trial], None]
@@ -38,6 +39,25 @@ def _turns(*pairs: tuple[str, int], then: str) -> list[str]:
     return [*earlier, f"user: {then}"]
 
 
+def _expect_two_turn_window(trial: Trial) -> None:
+    lines = ["one", "two", "three", "four", "five"]
+    sent = trial.run(*lines)
+    for number, line in enumerate(lines, 1):
+        window = [(lines[n - 1], n) for n in range(max(1, number - 2), number)]
+        expect(f"request {number}", _turns(*window, then=line), sent.chat(number))
+
+
+def _expect_platforms_then_a_fare(sent: Sent, what: str) -> None:
+    for number, city in ((2, "Faro"), (3, "Braga")):
+        expect_in(f"the {what} for {city}", city, sent.last(number))
+        expect_in(f"the {what} for {city}", "platform 4", sent.last(number))
+    expect_in(f"the {what} of lookup", "27", sent.last(4))
+
+
+def _arguments(sent: Sent, tool: str) -> list[str]:
+    return list(sent.tools(1)[tool].get("parameters", {}).get("properties", {}))
+
+
 @exercise(
     "02",
     'Give the model the system prompt "Answer in French." Each request still has one message.',
@@ -45,8 +65,13 @@ def _turns(*pairs: tuple[str, int], then: str) -> list[str]:
 )
 def _system_prompt(trial: Trial) -> None:
     sent = trial.run("one", "two")
-    expect_in("request 2's system parameter", "French", str(sent.request(2).get("system", "")))
-    expect("request 2's messages", ["user: two"], sent.chat(2))
+    for number, line in enumerate(("one", "two"), 1):
+        expect(
+            f"request {number}'s system prompt", "Answer in French.", sent.system(number).strip()
+        )
+        expect(f"request {number}'s messages", [f"user: {line}"], sent.chat(number))
+        roles = [message["role"] for message in sent.request(number)["messages"]]
+        expect(f"the roles among request {number}'s messages", ["user"], roles)
 
 
 @exercise(
@@ -55,9 +80,7 @@ def _system_prompt(trial: Trial) -> None:
     "A turn is two messages. Slice the list where it is sent.",
 )
 def _last_two_turns(trial: Trial) -> None:
-    sent = trial.run("one", "two", "three", "four")
-    expect("request 2", _turns(("one", 1), then="two"), sent.chat(2))
-    expect("request 4", _turns(("two", 2), ("three", 3), then="four"), sent.chat(4))
+    _expect_two_turn_window(trial)
 
 
 @exercise(
@@ -67,10 +90,15 @@ def _last_two_turns(trial: Trial) -> None:
     "In __call__, delete from self.messages before you append. The system prompt is item 0.",
 )
 def _new_topic(trial: Trial) -> None:
-    sent = trial.run("one", "New topic: trains", "three")
-    expect("request 2", ["user: New topic: trains"], sent.chat(2))
-    expect("request 3", _turns(("New topic: trains", 2), then="three"), sent.chat(3))
-    expect("request 3 has a system prompt", True, bool(sent.system(3)))
+    aside = "Is this a New topic?"
+    sent = trial.run("one", aside, "New topic: trains", "four", "New topic")
+    expect("request 2", _turns(("one", 1), then=aside), sent.chat(2))
+    expect("request 3", ["user: New topic: trains"], sent.chat(3))
+    expect("request 4", _turns(("New topic: trains", 3), then="four"), sent.chat(4))
+    expect("request 5", ["user: New topic"], sent.chat(5))
+    expect("request 1 has a system prompt", True, bool(sent.system(1)))
+    for number in (3, 4):
+        expect(f"request {number}'s system prompt", sent.system(1), sent.system(number))
 
 
 @exercise(
@@ -80,10 +108,11 @@ def _new_topic(trial: Trial) -> None:
     "It takes a function, an entry in ACTIONS, and a line in the prompt, or no model will know.",
 )
 def _new_action(trial: Trial) -> None:
-    sent = trial.run("Where do I board?", script=["Action: platform: Faro", "Answer: 4"])
-    expect_in("the system prompt", "platform", sent.system(1))
-    expect_in("the observation", "Faro", sent.last(2))
-    expect_in("the observation", "4", sent.last(2))
+    actions = ["platform: Faro", "platform: Braga", "lookup: Porto"]
+    sent = trial.run("Where do I board?", script=[f"Action: {action}" for action in actions])
+    for action in ("platform", "lookup", "calculate"):
+        expect_in("the system prompt", action, sent.system(1))
+    _expect_platforms_then_a_fare(sent, "observation")
 
 
 @exercise(
@@ -93,25 +122,35 @@ def _new_action(trial: Trial) -> None:
     "The model needs its schema in TOOLS, and run_tool needs the function in FUNCTIONS.",
 )
 def _new_tool(trial: Trial) -> None:
-    sent = trial.run("Where do I board?", script=[_call("platform", city="Faro")])
+    script = [_call("platform", city=city) for city in ("Faro", "Braga")]
+    sent = trial.run("Where do I board?", script=[*script, _call("lookup", city="Porto")])
     expect("the tools on offer", ["calculate", "lookup", "platform"], sorted(sent.tools(1)))
-    expect_in("platform's arguments", "city", str(sent.tools(1)["platform"].get("parameters")))
-    expect_in("the tool's result", "Faro", sent.last(2))
-    expect_in("the tool's result", "4", sent.last(2))
+    expect("platform's arguments", ["city"], _arguments(sent, "platform"))
+    _expect_platforms_then_a_fare(sent, "result")
 
 
 @exercise(
     "07",
-    'Add a field, travel_class, that can only be "first" or "second".',
+    'Add a field to Booking, travel_class, that can only be "first" or "second".',
     "typing.Literal becomes an enum in the schema. A plain str would allow anything.",
 )
 def _new_field(trial: Trial) -> None:
-    record = {"city": "Faro", "travellers": 1, "day": None, "travel_class": "first"}
-    sent = trial.run("First class to Faro", script=[json.dumps(record)])
-    schema = sent.request(1).get("response_format", {}).get("json_schema", {}).get("schema", {})
-    field = schema.get("properties", {}).get("travel_class", {})
-    field = schema.get("$defs", {}).get(field.get("$ref", "").rpartition("/")[2], field)
+    def book(travel_class: str) -> Sent:
+        booking = {"city": "Faro", "travellers": 1, "day": None, "travel_class": travel_class}
+        return trial.run("To Faro", script=[json.dumps({"kind": "travel", "booking": booking})])
+
+    schema = book("first").request(1).get("response_format", {}).get("json_schema", {})
+    types = schema.get("schema", {}).get("$defs", {})
+    field = types.get("Booking", {}).get("properties", {}).get("travel_class", {})
+    field = types.get(field.get("$ref", "").rpartition("/")[2], field)
     expect("the choices for travel_class", ["first", "second"], sorted(field.get("enum", [])))
+    required = "travel_class" in types["Booking"].get("required", [])
+    expect("travel_class is required, as a strict schema's fields must be", True, required)
+    try:
+        book("third")
+    except LessonError:
+        return
+    expect('a reply with the class "third"', "refused", "accepted")
 
 
 @exercise(
@@ -120,10 +159,15 @@ def _new_field(trial: Trial) -> None:
     "See set_status and trace.StatusCode. It has to happen before the span's block ends.",
 )
 def _failed_tool_span(trial: Trial) -> None:
-    script = [_call("lookup", city="Mars"), _call("lookup", city="Faro")]
+    script = [
+        _call("lookup", city="Mars"),
+        _call("lookup", city="Faro"),
+        _call("calculate", expression="1 / 0"),
+        _call("calculate", expression="1 + 1"),
+    ]
     tools = [span for span in trial.run("Fares?", script=script).spans if span.kind == "TOOL"]
     found = ["error" if span.failed else "fine" for span in sorted(tools, key=lambda s: s.start)]
-    expect("the TOOL spans for Mars and for Faro", ["error", "fine"], found)
+    expect("the TOOL spans for Mars, Faro, 1 / 0 and 1 + 1", ["error", "fine"] * 2, found)
 
 
 @exercise(
@@ -143,20 +187,27 @@ def _exact_prompt(trial: Trial) -> None:
     "Agno calls a turn a run. Counting messages would cut a turn in half.",
 )
 def _last_two_runs(trial: Trial) -> None:
-    sent = trial.run("one", "two", "three", "four")
-    expect("request 4", _turns(("two", 2), ("three", 3), then="four"), sent.chat(4))
+    _expect_two_turn_window(trial)
 
 
 @exercise(
     "11",
-    'Never store a fact that has the word "password" in it, in any case. Store the others.',
+    'Never store a fact that has the word "password" in its topic or its value, in any case. '
+    "Store the others.",
     "The Extractor's prompt is only a request. To be sure, filter its facts in remember().",
 )
 def _private_facts(trial: Trial) -> None:
-    found = json.dumps({"facts": ["Password is tulip", "Lives in Faro"]})
-    trial.run("My password is tulip. I live in Faro.", script=["OK.", found])
+    stated = {
+        "Password": "tulip",
+        "bank password": "daisy",
+        "login": "the PASSWORD is lilac",
+        "wifi": "my password is poppy",
+        "home": "Faro",
+    }
+    facts = [{"about": "user", "topic": topic, "value": value} for topic, value in stated.items()]
+    trial.run("Here is all about me.", script=["OK.", json.dumps({"facts": facts})])
     prompt = trial.run("Who am I?", script=["OK.", '{"facts": []}']).system(1)
-    remembered = [fact for fact in ("tulip", "Faro") if fact in prompt]
+    remembered = [word for word in ("tulip", "daisy", "lilac", "poppy", "Faro") if word in prompt]
     expect("what the next session's system prompt mentions", ["Faro"], remembered)
 
 
@@ -166,13 +217,13 @@ def _private_facts(trial: Trial) -> None:
     "Look at what stands above book_ticket, and add the tool to the agent's list.",
 )
 def _guarded_tool(trial: Trial) -> None:
-    sent = trial.run("Cancel Faro", script=[_call("cancel_ticket", city="Faro")])
-    expect(
-        "the tools on offer", ["book_ticket", "cancel_ticket", "get_fare"], sorted(sent.tools(1))
-    )
+    names = ["book_ticket", "cancel_ticket", "get_fare"]
+    sent = trial.run("Faro, please", script=[_call(name, city="Faro") for name in names])
+    expect("the tools on offer", names, sorted(sent.tools(1)))
+    expect("cancel_ticket's arguments", ["city"], _arguments(sent, "cancel_ticket"))
     ran = [span.name for span in sent.spans if span.kind == "TOOL"]
-    expect("the tools that ran with no approval", [], ran)
-    expect_in("the tool's result", "did not allow", sent.last(2))
+    expect("the tools that ran with no approval", ["get_fare"], ran)
+    expect_in("cancel_ticket's result", "did not allow", sent.last(3))
 
 
 @exercise(
@@ -182,9 +233,13 @@ def _guarded_tool(trial: Trial) -> None:
     "MCPTools takes a tool_name_prefix, and adds the underscore itself.",
 )
 def _prefixed_tool(trial: Trial) -> None:
-    sent = trial.run("When?", script=[_call("timetable_departures", city="Faro")])
+    from agent_lessons.timetable_server import DEPARTURES, departures
+
+    cities = [*DEPARTURES, "Mars"]
+    sent = trial.run("When?", script=[_call("timetable_departures", city=city) for city in cities])
     expect("the tools on offer", ["get_fare", "timetable_departures"], sorted(sent.tools(1)))
-    expect_in("the tool's result", "10:02", sent.last(2))
+    for number, city in enumerate(cities, 2):
+        expect(f"the result for {city}", departures(city), sent.last(number))
 
 
 @exercise(
@@ -193,11 +248,13 @@ def _prefixed_tool(trial: Trial) -> None:
     "Add it to members, and tell the leader: its prompt is all that it knows of the team.",
 )
 def _third_member(trial: Trial) -> None:
-    delegate = _call("delegate_task_to_member", member_id="hotels", task="Find a room")
-    sent = trial.run("Where can I sleep?", script=[delegate])
-    expect_in("the leader's system prompt", "hotels", sent.system(1))
-    expect("the member's messages", ["user: Find a room"], sent.chat(2))
-    expect_in("the member's system prompt", "hotel", sent.system(2))
+    members = {"hotels": "hotel", "food": "food", "transport": "transport"}
+    asks = [_call("delegate_task_to_member", member_id=name, task="Help") for name in members]
+    sent = trial.run(*members, script=[reply for ask in asks for reply in (ask, "Done.")])
+    for turn, (name, subject) in enumerate(members.items(), 1):
+        expect_in("the leader's system prompt", name, sent.system(1))
+        expect(f"the messages of the member {name}", ["user: Help"], sent.chat(2 * turn))
+        expect_in(f"the system prompt of the member {name}", subject, sent.system(2 * turn))
 
 
 @exercise(
@@ -207,7 +264,13 @@ def _third_member(trial: Trial) -> None:
     "Two places have to agree on the window's size: the agent, and the hook.",
 )
 def _smaller_window(trial: Trial) -> None:
-    sent = trial.run("seat 47", "two", "three", script=["Reply 1.", "Reply 2.", "Notes: 47"])
+    script = ["Reply 1.", "Reply 2.", "Note A", "Reply 3.", "Note B"]
+    sent = trial.run("seat 47", "coach 9", "three", "four", script=script)
     expect_in("request 3, which should be the Summariser's", "seat 47", sent.last(3))
-    expect("request 4", _turns(("two", 2), then="three"), sent.chat(4))
-    expect_in("request 4's system prompt", "Notes: 47", sent.system(4))
+    expect("request 4", _turns(("coach 9", 2), then="three"), sent.chat(4))
+    expect_in("request 4's system prompt", "Note A", sent.system(4))
+    expect_in("request 5, which should be the Summariser's", "coach 9", sent.last(5))
+    expect("request 6", _turns(("three", 3), then="four"), sent.chat(6))
+    expect_in("request 6's system prompt", "Note B", sent.system(6))
+    if "Note A" not in sent.last(5):  # a note may leave the prompt only by being rewritten
+        expect_in("request 6's system prompt", "Note A", sent.system(6))
