@@ -1,0 +1,1 @@
+"""The arguments of each command. It imports its work only when it runs, so --help is quick."""
