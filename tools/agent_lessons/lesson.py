@@ -1,6 +1,6 @@
 """A running lesson: it reads lines, gives each to the engine, and shows what comes back."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager, contextmanager
 from functools import partial
 from pathlib import Path
@@ -21,7 +21,7 @@ from agent_lessons.terminal.json_lines import JsonLines
 from agent_lessons.terminal.screen import Screen, print_step
 from agent_lessons.terminal.streams import terminal_reading
 from agent_lessons.turns.events import Event, Finished, Listener, Waiting, Words
-from agent_lessons.turns.open_turn import MAX_TOOL_ROUNDS, OpenTurn, in_progress
+from agent_lessons.turns.open_turn import MAX_TOOL_ROUNDS, OpenTurn, current_turn, in_progress
 from agent_lessons.turns.record import Step, StepKind, Turn
 
 if TYPE_CHECKING:
@@ -144,6 +144,10 @@ class Lesson:
         except BrokenPipeError:
             interrupts.stopping.set()
             raise
+
+    def approve(self, tool: str, arguments: Mapping[str, Any] | None) -> bool:
+        """Ask the person at the terminal whether a tool may run. Piped input never approves."""
+        return current_turn().approve(tool, dict(arguments or {}))
 
     def phoenix(self) -> "Client":
         """Phoenix's own client, once the server answers."""
