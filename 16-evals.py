@@ -1,7 +1,8 @@
 """Lesson 16: score agents on a data set, as Phoenix experiments.
 
 Trying a few lines tells you how an agent feels. An eval tells you how often it is right: the same
-conversations go through each agent, and code scores the last reply. No model acts as judge.
+conversations go through each agent, and evaluators score them. Code is exact, but takes "seven" for
+a wrong "7". A model as judge reads for meaning, but makes mistakes of its own. So compare the two.
 
 Run
     uv run 16-evals.py
@@ -10,34 +11,69 @@ Try
     Add a conversation to CASES, or change the instructions, and run it again.
 
 Observe in Phoenix
-    - The data set has two experiments for each run of this lesson, with a score for every case.
-    - Each result links to the trace of its last turn. Only the stateful one was sent the fact.
+    - The data set has two experiments for each run of this lesson, with three scores for each case.
+    - Each result links to its trace. Only the stateful agent was sent Braga with the question.
 
 Reset
     uv run tools/reset_data.py --lesson 16
 """
 
-from datetime import UTC, datetime
+from typing import Any, cast
 
-from agent_lessons import OpenAIChat, model_id, start
-from agno.agent import Agent
+from agent_lessons import OpenAIChat, TurnFailed, model_id, start
+from agno.agent import Agent, RunOutput
 from agno.db.in_memory import InMemoryDb
 from openinference.instrumentation.agno import AgnoInstrumentor
-from rich import print as show
-from rich.progress import track
-from rich.table import Table
-from rich.text import Text
 
-CASES = [  # the user's lines, and what the last reply has to contain
-    (["My seat number is 47. Just say OK.", "What is my seat number?"], "47"),
-    (["I am going to Braga. Just say OK.", "Which city am I going to?"], "Braga"),
-    (["I leave on Monday. Just say OK.", "No, Friday. Just say OK.", "When do I leave?"], "Friday"),
-    (["What is the capital of Portugal?"], "Lisbon"),  # needs no memory, so both should pass
+FARES = {"porto": 27, "faro": 23, "coimbra": 19, "braga": 34}
+CASES = [  # the user's lines, what the last reply has to say, and the tools that it takes
+    (["How much is a ticket to Porto?"], "27", ["get_fare"]),
+    (["I am going to Braga.", "How much is the ticket?"], "34", ["get_fare"]),
+    (["How many days are in a week?"], "7", []),
 ]
+Json = dict[str, Any]
+errors: list[str] = []
 
 
-def score(reply: str, expected: str) -> int:
-    return int(expected.lower() in reply.lower())
+def get_fare(city: str) -> str:
+    """Get the price of a train ticket to a city."""
+    return f"{FARES[city.lower()]} euros" if city.lower() in FARES else "No trains go there."
+
+
+def ask(agent: Agent, line: str) -> RunOutput:
+    run = RunOutput() if errors else agent.run(line)
+    if run.status != "COMPLETED":  # Agno returns an error as the reply, and it must not be scored
+        errors.append(str(run.content))
+        run.content = ""
+    return run
+
+
+def task(input: Json) -> Json:
+    agent = Agent(  # a new one for each case, so that no case can help another
+        model=OpenAIChat(id=model_id()),
+        instructions="You are a helpful assistant. Answer in one short sentence.",
+        tools=[get_fare],
+        db=InMemoryDb(),
+        add_history_to_context=name == "stateful",
+    )
+    runs = [ask(agent, line) for line in input["lines"]]
+    called = sorted({str(call.tool_name) for run in runs for call in run.tools or []})
+    return {"asked": input["lines"][-1], "reply": runs[-1].content or "", "tools": called}
+
+
+# The evaluators. Phoenix fills in their arguments by name: `output` is what the task returned.
+def reply(output: Json, expected: Json) -> bool:
+    return expected["answer"].lower() in output["reply"].lower()
+
+
+def tools(output: Json, expected: Json) -> bool:  # a right fare with no lookup was a lucky guess
+    return set(output["tools"]) == set(expected["tools"])
+
+
+def judge(output: Json, expected: Json) -> bool:
+    marker = Agent(model=OpenAIChat(id=model_id()), instructions="Answer only yes or no.")
+    question = f"Reply: {output['reply']}\nDoes that reply give the answer {expected['answer']}?"
+    return "yes" in str(ask(marker, question).content).lower()[:10]
 
 
 with start(__file__) as lesson:
@@ -45,41 +81,26 @@ with start(__file__) as lesson:
     phoenix = lesson.phoenix()
     dataset = phoenix.datasets.create_dataset(
         name=lesson.dataset_name,
-        inputs=[{"lines": lines} for lines, _ in CASES],
-        outputs=[{"expected": expected} for _, expected in CASES],
+        inputs=[{"lines": lines} for lines, _, _ in CASES],
+        outputs=[{"answer": answer, "tools": needed} for _, answer, needed in CASES],
     )
-    table = Table("Agent", "Right", "Missed")
-
-    for name, remembers in [("stateless", False), ("stateful", True)]:
-        experiment = phoenix.experiments.create(dataset_id=dataset.id, experiment_name=name)
-        missed = []
-        for example in track(dataset.examples, f"{name:9}"):
-            agent = Agent(  # a new one for each case, so that no case can help another
-                name=name,
-                model=OpenAIChat(id=model_id()),
-                instructions="You are a helpful assistant. Answer in one short sentence.",
-                db=InMemoryDb(),
-                add_history_to_context=remembers,
-            )
-            began = datetime.now(UTC)
-            turns = [lesson.ask(agent, line) for line in example["input"]["lines"]]
-            error = next((turn.error for turn in turns if turn.error), None)
-            points = 0 if error else score(turns[-1].reply, example["output"]["expected"])
-            run = phoenix.experiments.log_run(
-                experiment_id=experiment["id"],
-                dataset_example_id=example["id"],
-                output=turns[-1].reply,
-                start_time=began,
-                end_time=datetime.now(UTC),
-                trace_id=turns[-1].trace_id,
-                error=error,
-            )
-            phoenix.experiments.log_evaluation(
-                experiment_run_id=run["id"], name="right", score=points
-            )
-            if not points:
-                missed.append(error or turns[-1].said)
-        table.add_row(name, f"{len(CASES) - len(missed)}/{len(CASES)}", Text("\n".join(missed)))
-
-    show(table)
-    print(phoenix.experiments.get_dataset_experiments_url(dataset.id))
+    report, agreed = [], 0
+    for name in ("stateless", "stateful"):
+        ran = phoenix.experiments.run_experiment(
+            dataset=dataset, task=task, evaluators=[reply, tools, judge], experiment_name=name
+        )
+        scored = ran["evaluation_runs"]
+        if errors:
+            raise TurnFailed(f"The model failed ({errors[0].rstrip('.')}). Run `lessons doctor`.")
+        if sum(not e.error for e in scored) < 3 * len(CASES):  # Phoenix goes on after Ctrl-C
+            raise TurnFailed("The experiment was cut short, so it has no score. Run it again.")
+        failed = [e for e in scored if not cast(Json, e.result)["score"]]
+        right = {e.name: len(CASES) - sum(f.name == e.name for f in failed) for e in scored}
+        report += [f"\n{name}: " + ", ".join(f"{by} {n}/{len(CASES)}" for by, n in right.items())]
+        for run in ran["task_runs"]:
+            wrong, out = [e.name for e in failed if e.experiment_run_id == run["id"]], run["output"]
+            agreed += ("reply" in wrong) == ("judge" in wrong)
+            if wrong:
+                report += [f"  {out['asked']}  (failed: {', '.join(wrong)})"]
+                report += [f"    said {out['reply']!r}, called {out['tools']}"]
+    print(*report, f"\nJudge and code agree on {agreed} of {2 * len(CASES)} replies.", sep="\n")
