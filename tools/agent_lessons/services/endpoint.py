@@ -4,8 +4,9 @@ import os
 from typing import Any
 from urllib.parse import urlsplit
 
-from agent_lessons.settings import DEFAULT_MODEL_IDS, PROVIDER_URLS, Api, Endpoint, Settings
+from agent_lessons.settings import DEFAULT_MODEL_IDS, Api, Endpoint, Settings
 from agent_lessons.settings.addresses import is_loopback
+from agent_lessons.settings.endpoints import PROVIDER_URLS
 
 DEFAULT_TIMEOUT = 120
 SAME_MACHINE_TIMEOUT = 900  # a small CPU needs minutes to read a long conversation
