@@ -1,6 +1,8 @@
 """What the tests use to run lessons as a learner would: by pipe, or on a terminal."""
 
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 import importlib.util
 import json
 import os
@@ -9,12 +11,16 @@ import re
 import shutil
 import subprocess
 import sys
+from textwrap import dedent
 import time
+from unittest.mock import patch
 import uuid
 
 from agent_lessons.course import catalog
 from agent_lessons.scripted import Reply
 from agent_lessons.services.background import free_port, started_services
+from agent_lessons.settings import load_settings
+from agent_lessons.storage.log import TurnLog
 from agent_lessons.workbench.driver import DrivenLesson
 import httpx2
 import pytest
@@ -41,6 +47,17 @@ def _result(status, *streams):
     return Result(status, out, err)
 
 
+def _program_for(lesson):
+    """The tests of lesson 13 look for its MCP server among its children, which a fork hides."""
+    return sys.executable if lesson == "13" else warm.python()
+
+
+class _Driven(DrivenLesson):
+    def start(self):
+        with patch.object(sys, "executable", self.program):
+            super().start()
+
+
 class Course:
     """A learner's machine: an empty folder, an empty home, and the given settings."""
 
@@ -52,9 +69,9 @@ class Course:
         self.env = {**os.environ, **places, **nowhere, "LESSONS_USER": "ada", **settings}
         self._processes = []
 
-    def python(self, *arguments, stdin="", timeout=400, **settings):
+    def python(self, *arguments, stdin="", timeout=400, program=sys.executable, **settings):
         done = subprocess.run(
-            [sys.executable, *map(str, arguments)],
+            [program, *map(str, arguments)],
             input=stdin.encode() if isinstance(stdin, str) else stdin,
             env=self.env | settings,
             cwd=self.folder,
@@ -63,11 +80,9 @@ class Course:
         )
         return _result(done.returncode, done.stdout, done.stderr)
 
-    def script(self, file, *arguments, stdin="", timeout=400, **settings):
+    def script(self, file, *arguments, **options):
         """`python`, without the seconds that it takes to import the SDKs."""
-        typed = stdin.encode() if isinstance(stdin, str) else stdin
-        command = [str(file), *map(str, arguments)]
-        return _result(*warm.run(command, typed, self.env | settings, self.folder, timeout))
+        return self.python(file, *arguments, program=warm.python(), **options)
 
     def run(self, lesson, *lines, flags=(), **settings):
         stdin = "".join(f"{line}\n" for line in lines)
@@ -79,14 +94,30 @@ class Course:
     def driven(self, lesson, *flags, **settings):
         """For a test that acts between turns, or reads their records."""
         log = (self.folder / "stderr.txt").open("ab")
-        return DrivenLesson(path_of(lesson), self.env | settings, flags, log)
+        driven = _Driven(path_of(lesson), self.env | settings, flags, log)
+        driven.program = _program_for(lesson)
+        return driven
 
     def launch(self, lesson, *flags, **options):
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         options = {**pipes, "env": self.env, "cwd": self.folder, **options}
-        process = subprocess.Popen([sys.executable, path_of(lesson), *flags], **options)
+        process = subprocess.Popen([_program_for(lesson), path_of(lesson), *flags], **options)
         self._processes.append(process)
         return process
+
+    def settings(self):
+        with patch.dict(os.environ, self.env, clear=True):
+            return load_settings()
+
+    def turns(self):
+        """Every turn in the log, oldest first."""
+        log = TurnLog(self.settings())
+        return [log.turn(entry) for entry in reversed(log.entries())]
+
+    def write(self, name, source):
+        (file := self.folder / name).parent.mkdir(exist_ok=True)
+        file.write_text(dedent(source), encoding="utf-8")
+        return file
 
     def edited(self, lesson, old, new):
         source = path_of(lesson).read_text(encoding="utf-8")
@@ -117,7 +148,7 @@ class Terminal:
         termios.tcsetwinsize(child, (200, 80))
         self._screen = pyte.Screen(80, 200)
         self._screen.write_process_input = self.type
-        self._stream, self.raw = pyte.ByteStream(self._screen), b""
+        self._stream, self.raw, self._text = pyte.ByteStream(self._screen), b"", ""
         self.process = course.launch(
             lesson,
             *flags,
@@ -126,30 +157,50 @@ class Terminal:
             start_new_session=True,
             preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
         )
+        self.modes = partial(termios.tcgetattr, self._fd)
         os.close(child)
         os.set_blocking(self._fd, False)
 
     def type(self, keys):
-        os.write(self._fd, keys.encode())
+        unsent = keys.encode()
+        while unsent:
+            try:
+                unsent = unsent[os.write(self._fd, unsent) :]
+            except BlockingIOError:  # a long paste fills the terminal's buffer
+                self._until(lambda: self.text is not None)
 
     @property
     def text(self):
-        try:
+        seen = len(self.raw)
+        with suppress(OSError):
             while data := os.read(self._fd, 65536):
                 self.raw += data
                 self._stream.feed(data)
-        except OSError:
-            pass
-        return "\n".join(line.rstrip() for line in self._screen.display).rstrip()
+        if len(self.raw) > seen:
+            self._text = "\n".join(line.rstrip() for line in self._screen.display).rstrip()
+        return self._text
+
+    def _until(self, condition):
+        until(lambda: condition() or self.process.poll() is not None, lambda: self.text, 60)
+        assert condition(), self.text
 
     def wait_for(self, words, times=1):
-        until(lambda: self.text.count(words) >= times, lambda: self.text)
+        self._until(lambda: self.text.count(words) >= times)
 
     def say(self, keys):
-        until(lambda: self.text.endswith("You>"), lambda: self.text)
+        self._until(lambda: self.text.endswith(("You>", "User>")))
         before = self.text
         self.type(keys)
         until(lambda: self.text != before or self.process.poll() is not None)
+
+    def settle(self):
+        """Wait until the lesson has dealt with all that was typed, and asks for a line."""
+        while True:
+            self._until(lambda: self.text.endswith("You>"))
+            seen = len(self.raw)
+            time.sleep(0.1)
+            if self.text and len(self.raw) == seen:
+                return
 
     def exit_status(self):
         until(lambda: self.text is not None and self.process.poll() is not None)
@@ -246,8 +297,15 @@ def call(name, **arguments):
     return Reply(calls=[(name, json.dumps(arguments))])
 
 
-def facts(*items):
-    return json.dumps({"facts": items})
+def facts(**topics):
+    """What lesson 11's Extractor replies."""
+    found = [{"about": "user", "topic": topic, "value": value} for topic, value in topics.items()]
+    return json.dumps({"facts": found})
+
+
+def booking(city="Porto"):
+    """What lesson 07's model replies."""
+    return json.dumps({"kind": "travel", "booking": {"city": city, "travellers": 1, "day": None}})
 
 
 def of_kind(server, kind):
