@@ -14,7 +14,7 @@ from agent_lessons.turns import bodies
 from agent_lessons.turns.events import Waiting
 from agent_lessons.turns.open_turn import OpenCall, OpenTurn, current_turn
 from agent_lessons.turns.record import Json
-from agent_lessons.wire import notices, refusals
+from agent_lessons.wire import notices, quirks, refusals
 from agent_lessons.wire.fit import Fit
 from agent_lessons.wire.replies import Reply, reply_for
 from opentelemetry.trace import get_current_span
@@ -22,8 +22,6 @@ from opentelemetry.trace import get_current_span
 RETRIES = 2
 _PATHS = ("/chat/completions", "/messages", "/responses")
 _EVENT_END = re.compile(rb"\r?\n\r?\n")
-_NO_REASONING = {"reasoning_effort": "none"}
-_need_no_reasoning: set[tuple[str, str]] = set()  # models that refuse tools while they reason
 
 
 class Exchange:
@@ -62,9 +60,9 @@ class Exchange:
         body, mends = self._fit.body(), []
         if self._fit.left_out:
             mends.append(f"left out the oldest {count(self._fit.left_out, 'turn')}, to fit")
-        if self._model in _need_no_reasoning and body.get("tools"):
-            body = _NO_REASONING | body
-            mends.append('added reasoning_effort "none", which this model demands with tools')
+        for quirk in quirks.known(self._model, body) if self.mending else ():
+            body = body | quirk.change
+            mends.append(quirk.mend)
         content = json.dumps(body).encode() if mends else self._content
         call = bodies.call_of(json.loads(redacted(content.decode())), self._url)
         call = replace(call, failed=True, mends=tuple(mends), turns_trimmed=self._fit.left_out)
@@ -85,9 +83,7 @@ class Exchange:
             return None
         if too_long:
             return 0 if self._fit.leave_out_more() else None
-        wants_no_reasoning = status == 400 and "reasoning_effort" in text and "tools" in text
-        if wants_no_reasoning and self._model not in _need_no_reasoning:
-            _need_no_reasoning.add(self._model)
+        if status == 400 and quirks.learn(self._model, self._body, text):
             return 0
         pause = refusals.pause(status, text, response.headers, self._retries)
         if pause is None or self._retries == RETRIES:
