@@ -25,7 +25,7 @@ from agent_lessons.text import printable, redacted
 from rich.text import Text
 
 _ROOM_FOR_DATA = 200e6
-_ROOM_FOR_THE_MODEL = 8.2e9  # the safetensors and the converted file, side by side
+_ROOM_FOR_THE_MODEL = 9.6e9  # the safetensors and the converted file, side by side
 
 
 def doctor() -> int:
@@ -68,7 +68,7 @@ def _model(api: Api, settings: Settings) -> str:
         model = chosen_model(settings)
         if not model.path.exists():
             return f"{model.name} is not downloaded yet. The first lesson will fetch it."
-        if model.hub_gguf and not is_intact(model):
+        if model.is_ours and not is_intact(model):
             raise LessonError(f"{model.path} is damaged. Run `lessons down`, then `lessons up`.")
     found = endpoint.connect(settings, api)
     name, problems = endpoint.describe(settings, api, found), probe(api)

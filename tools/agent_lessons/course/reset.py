@@ -74,13 +74,28 @@ def reset(
             if not yes and not _agreed():
                 print("Nothing was removed.")
                 return 1
-            with named_errors(settings):
-                for removal in removals:
-                    removal.carry_out()
-            print("Removed.")
+            problems += _carry_out(removals, settings)
     if (settings.shares_database or not settings.starts_phoenix) and not (everyone or user):
         console.note("On shared servers, other users' data stays. --everyone clears it too.")
     return int(bool(problems))
+
+
+def _carry_out(removals: list[Removal], settings: Settings) -> list[str]:
+    """One that fails does not stop the others. Returns what was left, and why."""
+    left = []
+    for removal in removals:
+        try:
+            with named_errors(settings):
+                removal.carry_out()
+        except LessonError as error:
+            left.append(f"Not all removed: {removal.description}. {error}")
+            console.complain(left[-1])
+    print("The rest is removed." if left else "Removed.")
+    try:
+        phoenix.reclaim_space(settings)
+    except LessonError as error:
+        console.warn(str(error))
+    return left
 
 
 def _agreed() -> bool:
