@@ -133,17 +133,17 @@ def _open_store(chat: Chat, arguments: Namespace, report: Callable[[str], None])
 @contextmanager
 def _as_if_first() -> Iterator[None]:
     """An earlier start() pointed the SDKs at its model. That is no setting of the learner's."""
-    for name, (found, left) in _exported.items():
+    while _exported and not Lesson._running:
+        name, (found, left) = _exported.popitem()
         if os.environ.get(name) == left:
             os.environ.pop(name) if found is None else os.environ.update({name: found})
     before = dict(os.environ)
     try:
         yield
     finally:
-        _exported.clear()
-        _exported.update(
-            {k: (before.get(k), v) for k, v in os.environ.items() if before.get(k) != v}
-        )
+        for name, value in os.environ.items():
+            if before.get(name) != value:
+                _exported.setdefault(name, (before.get(name), value))
 
 
 def _is_phoenixs(error: Exception, settings: Settings) -> bool:
