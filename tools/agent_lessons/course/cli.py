@@ -6,11 +6,11 @@ from importlib.metadata import version
 import sys
 
 from agent_lessons import console
-from agent_lessons.course.commands import inspect, learn, look_after
+from agent_lessons.course.commands import build, inspect, learn, look_after
 from agent_lessons.course.commands.group import Group, settings
 from agent_lessons.terminal import signals
 
-_GROUPS = {"learn": learn, "inspect": inspect, "look after": look_after}
+_GROUPS = {"learn": learn, "inspect": inspect, "build": build, "look after": look_after}
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

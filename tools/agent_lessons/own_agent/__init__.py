@@ -1,0 +1,1 @@
+"""For code that is not a lesson: `lessons new`, `lessons watch` and `lessons env`."""

@@ -1,0 +1,71 @@
+"""Runs a file in this process, as `python FILE` would run it in its own."""
+
+import ast
+from contextlib import suppress
+from pathlib import Path
+import signal
+import sys
+import threading
+from types import ModuleType
+
+from agent_lessons import console
+from agent_lessons.errors import UsageError
+
+
+def read(name: str) -> bytes:
+    path = Path(name)
+    if not path.is_file():
+        problem = "is a folder" if path.is_dir() else "does not exist"
+        raise UsageError(f"{name} {problem}. Name a Python script, as in `lessons watch chat.py`.")
+    return path.read_bytes()
+
+
+def is_a_lesson(source: bytes) -> bool:
+    """Whether it imports `start`, which supplies and records all that watch would."""
+    with suppress(SyntaxError, ValueError):
+        return any(
+            isinstance(node, ast.ImportFrom)
+            and node.module == "agent_lessons"
+            and any(alias.name == "start" for alias in node.names)
+            for node in ast.walk(ast.parse(source))
+        )
+    return False
+
+
+def run(source: bytes, command: list[str]) -> int:
+    """Returns the exit status, once the script's threads have ended too."""
+    path, main = Path(command[0]).absolute(), ModuleType("__main__")
+    main.__file__ = str(path)
+    # runpy would take __main__ away while the script's threads, or pickle, still need it.
+    sys.modules["__main__"], sys.argv = main, command
+    sys.path.insert(0, str(path.resolve().parent))
+    if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:  # asyncio looks for this very handler
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        exec(compile(source, path, "exec", dont_inherit=True), vars(main))
+        status = 0
+    except SystemExit as leaving:
+        status = _asked_for(leaving.code)
+    except BaseException as error:
+        status = _report(error)
+    vars(threading)["_shutdown"]()  # as Python does at exit, and multiprocessing after a target
+    return status
+
+
+def _asked_for(code: object) -> int:
+    if code is None or isinstance(code, int):
+        return code or 0
+    print(code, file=sys.stderr)
+    return 1
+
+
+def _report(error: BaseException) -> int:
+    frames = error.__traceback__.tb_next if error.__traceback__ else None  # the first one is ours
+    sys.excepthook(type(error), error.with_traceback(frames), frames)
+    if isinstance(error, ModuleNotFoundError):
+        console.warn(
+            "A watched script runs in the course's environment. To add a package to that, use "
+            "`uv run --with PACKAGE lessons watch FILE`. For a script with an environment of its "
+            "own, see docs/your-own-agent.md."
+        )
+    return 130 if isinstance(error, KeyboardInterrupt) else 1
