@@ -260,15 +260,19 @@ def test_the_courses_model_answers_whatever_model_and_key_are_named(course, serv
     launcher = course.folder / "with_a_local_model.py"
     launcher.write_text(
         f"import {local_model.__name__} as local\nfrom agent_lessons.course.cli import main\n"
-        f"local.ensure_running = lambda _: local.Endpoint('{server.url}/v1', 'ours', 'small')\n"
+        "def ensure_running(_):\n"
+        f"    local.httpx2.get('{server.url}/health')\n"
+        f"    return local.Endpoint('{server.url}/v1', 'ours', 'small')\n"
+        "local.ensure_running = ensure_running\n"
         "main()"
     )
     script = OPENAI + "client = openai.OpenAI(api_key='sk-...')\nask(user('a'), 'gpt-4o')"
+    script += "\nask(user('b'), 'small')"
     (course.folder / "tutorial.py").write_text(script)
     unset = {f"{api}_BASE_URL": "" for api in blank}
-    result = course.script(launcher, "watch", "tutorial.py", **unset)
+    result = course.script(launcher, "watch", "tutorial.py", timeout=60, **unset)
     assert "has no gpt-4o, so small answers" in result.err
-    assert [request["model"] for request in server.requests] == ["small"]
+    assert [request["model"] for request in server.requests] == ["small", "small"]
     assert server.headers[0]["authorization"] == "Bearer ours"
     assert turns()[0].calls[0].local
 

@@ -88,10 +88,11 @@ class Grouping:
         return max(waiting, key=likeness, default=None)
 
     def _close_if_over(self, turn: WatchedTurn) -> None:
-        if turn.sent and not turn.is_busy:
-            may_be_retried = turn.last.error and not turn.runs
-            if not (may_be_retried or turn.last.reply.tool_calls):
-                self._close([turn])
+        with self._lock:  # or another thread could add a call between these two looks
+            if not turn.sent or turn.is_busy:
+                return
+            may_go_on = turn.last.reply.tool_calls or (turn.last.error and not turn.runs)
+        self._close([] if may_go_on else [turn])
 
     def _close(self, turns: list[WatchedTurn]) -> None:
         for turn in turns:

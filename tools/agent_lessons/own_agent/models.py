@@ -92,4 +92,5 @@ class Models:
 
 
 def _serves(server: Endpoint | None, url: str) -> bool:
-    return server is not None and url.startswith(server.url.removesuffix("/v1") + "/")
+    """Only its API: the course's own requests, such as /health, pass through the same clients."""
+    return server is not None and url.startswith(server.url.removesuffix("/v1") + "/v1/")
