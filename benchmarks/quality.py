@@ -7,12 +7,15 @@ uv run benchmarks/quality.py held_out [NN ...]    once, to publish
 import argparse
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 import hashlib
 from itertools import groupby
 import json
+from multiprocessing.pool import ThreadPool
 import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
+import threading
 
 from agent_lessons import console
 from agent_lessons.course import catalog
@@ -38,7 +41,6 @@ class Result:
     lesson: str
     kind: str
     right: bool
-    seconds: list[float]  # of each turn
     transcript: list[str]
 
 
@@ -74,38 +76,42 @@ def transcript(turns: Sequence[Turn]) -> list[str]:
     ]
 
 
-def measure(cases: Sequence[Case], model: str, log: Path) -> Iterator[Result]:
-    """Each result is added to `log` as it comes, and one that is already there is not run again."""
-    lines = log.read_text("utf-8").splitlines() if log.exists() else []
-    saved = {result.key: result for result in (Result(**json.loads(line)) for line in lines)}
-    for number, group in groupby(cases, lambda case: case.lesson):
-        keys = {key_of(case, model): case for case in group}
-        yield from (saved[key] for key in keys if key in saved)
-        left = {key: case for key, case in keys.items() if key not in saved}
-        talks = conversations(number, list(left.values()))
-        for key, (case, turns) in zip(left, talks, strict=True):
-            if failed := [turn for turn in turns if any(call.failed for call in turn.calls)]:
-                raise LessonError(
-                    f"The run stopped, and this case is not scored. {failed[0].error}"
-                )
-            seconds = [turn.seconds for turn in turns]
-            result = Result(
-                key, number, case.kind, case.is_right(turns), seconds, transcript(turns)
-            )
-            with log.open("a", encoding="utf-8") as file:
-                print(json.dumps(asdict(result), ensure_ascii=False), file=file)
-            yield result
+class Log:
+    """Each result is added as it comes, so a run that was stopped can go on."""
+
+    def __init__(self, path: Path) -> None:
+        lines = path.read_text("utf-8").splitlines() if path.exists() else []
+        self.saved = {result.key: result for result in (Result(**json.loads(x)) for x in lines)}
+        self._path, self._lock = path, threading.Lock()
+
+    def add(self, result: Result) -> None:
+        with self._lock, self._path.open("a", encoding="utf-8") as file:
+            self.saved[result.key] = result
+            print(json.dumps(asdict(result), ensure_ascii=False), file=file)
+
+
+def measure(cases: Sequence[Case], model: str, log: Log, show: bool) -> list[Result]:
+    """Run those of one lesson's cases that the log does not have yet."""
+    keys = {key_of(case, model): case for case in cases}
+    left = {key: case for key, case in keys.items() if key not in log.saved}
+    talks = conversations(cases[0].lesson, list(left.values()))
+    for key, (case, turns) in zip(left, talks, strict=True):
+        if failed := [turn for turn in turns if any(call.failed for call in turn.calls)]:
+            raise LessonError(f"The run stopped, and this case is not scored. {failed[0].error}")
+        right = case.is_right(turns)
+        log.add(Result(key, case.lesson, case.kind, right, transcript(turns)))
+        verdict = f"{case.lesson} {'right' if right else 'WRONG'} ({case.kind})"
+        console.note("\n    ".join([verdict, *(transcript(turns) if show else [])]))
+    return [log.saved[key] for key in keys]
 
 
 def row(name: str, results: Sequence[Result]) -> str:
     right = sum(result.right for result in results)
-    seconds = [turn for result in results for turn in result.seconds]
-    score = f"{right}/{len(results)} | {right / len(results):.0%}"
-    return f"| {name} | {score} | {sum(seconds) / len(seconds):.0f} |"
+    return f"| {name} | {right}/{len(results)} | {right / len(results):.0%} |"
 
 
 def print_table(heading: str, results: Sequence[Result]) -> None:
-    print(f"\n| {heading.title()} | Right | Share | Seconds a turn |\n|---|---|---|---|")
+    print(f"\n| {heading.title()} | Right | Share |\n|---|---|---|")
     for name in sorted({getattr(result, heading) for result in results}):
         print(row(name, [result for result in results if getattr(result, heading) == name]))
     print(row("All", results))
@@ -119,7 +125,10 @@ def main() -> None:
     parser.add_argument("lessons", nargs="*", metavar="NN")
     parser.add_argument("--log", type=Path, help="save results here, and resume from it")
     parser.add_argument("--show", action="store_true", help="print every conversation")
+    parser.add_argument("--jobs", type=int, default=1, help="how many lessons to run at once")
     options = parser.parse_args()
+    if options.jobs < 1:
+        parser.error("--jobs must be 1 or more")
     with console.named_errors(), TemporaryDirectory() as scratch:
         cases = load(options.set)
         wanted = [catalog.original(number).number for number in options.lessons]
@@ -128,12 +137,11 @@ def main() -> None:
         if not cases:
             parser.error(f"the {options.set} set has no case for those lessons")
         model = endpoint.connect(load_settings(), "openai").model_id
-        results = []
-        for result in measure(cases, model, options.log or Path(scratch, "results.jsonl")):
-            results.append(result)
-            console.note(f"{result.lesson} {'right' if result.right else 'WRONG'} ({result.kind})")
-            if options.show:
-                console.note("\n".join(f"    {line}" for line in result.transcript))
+        log = Log(options.log or Path(scratch, "results.jsonl"))
+        lessons = [list(group) for _, group in groupby(cases, lambda case: case.lesson)]
+        with ThreadPool(options.jobs) as pool:
+            each = partial(measure, model=model, log=log, show=options.show)
+            results = [result for some in pool.imap(each, lessons) for result in some]
         print(f"Model: {model}")
         print_table("lesson", results)
         print_table("kind", results)
