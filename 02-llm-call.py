@@ -9,7 +9,7 @@ Run
 Try
     > My name is Ada. Just say hello.
     > What is my name?
-    Then type /sent.
+    Then type /sent, and /raw: to the local model, a conversation is one long string.
 
 Observe in Phoenix
     - Each line is one trace, with one LLM span.

@@ -1,8 +1,9 @@
 """Lesson 08: spans written by hand.
 
-This is lesson 06 without its instrumentor, which only ever did what span() and record() do here.
-OpenTelemetry supplies the spans. OpenInference supplies their attributes' names, which is how
-Phoenix knows a model call from a tool. `lessons diff 06 08` shows just the tracing.
+This is lesson 06 with its tracing in the open. OpenTelemetry supplies the parts: a provider makes
+spans, and an exporter sends each one to a collector. An instrumentor only ever did what span()
+and record() do here. OpenInference supplies the attributes' names, which is how Phoenix knows a
+model call from a tool. `lessons diff 06 08` shows just the tracing.
 The small local model sometimes skips the lookup and guesses a fare. The trace gives it away.
 
 Run
@@ -15,6 +16,7 @@ Try
 Observe in Phoenix
     - An AGENT span holds the LLM and TOOL spans, in the order in which they ran.
     - Each LLM span has its messages, tools and token counts, as in lesson 06.
+    - Without add_span_processor(), spans are made but go nowhere: only the course's turn is left.
 
 Reset
     uv run tools/reset_data.py --lesson 08
@@ -23,6 +25,7 @@ Reset
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 import json
+from pathlib import Path
 from typing import Any
 
 from agent_lessons import TurnFailed, calculate, client_limits, model_id, show_step, start
@@ -30,6 +33,10 @@ from openai import OpenAI
 from openai.types.chat import ChatCompletionFunctionToolParam, ChatCompletionMessage
 from openai.types.chat.chat_completion_message_function_tool_call import Function
 from opentelemetry import trace
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import SpanLimits, TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 
 MAX_STEPS = 6
 FARES = {"porto": 27, "faro": 23, "coimbra": 19, "braga": 34}
@@ -87,9 +94,15 @@ def run_tool(call: Function) -> str:
         return f"Error: {error}"
 
 
+provider = TracerProvider(
+    resource=Resource({"openinference.project.name": Path(__file__).stem}),  # Phoenix's project
+    span_limits=SpanLimits(max_span_attributes=100_000),  # the default, 128, loses a long chat
+)
+tracer = provider.get_tracer("lesson-08")
+
+
 def span(name: str, kind: str) -> AbstractContextManager[trace.Span]:
     """A span times a block, nests under the span that is open, and records any exception."""
-    tracer = trace.get_tracer("lesson-08")
     return tracer.start_as_current_span(name, attributes={"openinference.span.kind": kind})
 
 
@@ -151,7 +164,12 @@ def traced_answer(client: OpenAI, messages: list[Any], line: str) -> str:
 
 
 if __name__ == "__main__":
-    with start(__file__) as lesson:  # no instrumentor: start() only says where spans go
+    with start(__file__) as lesson:
+        # Phoenix is a collector, so "http://localhost:6006/v1/traces" works here too. The course
+        # puts its own in front, which takes out keys, and holds spans while Phoenix starts.
+        exporter = OTLPSpanExporter(endpoint=f"{lesson.collector_url}/v1/traces")
+        # This sends each span as it ends. A busy service would use BatchSpanProcessor.
+        provider.add_span_processor(SimpleSpanProcessor(exporter))
         client = OpenAI(**client_limits())
         messages: list[Any] = [{"role": "system", "content": SYSTEM}, *EXAMPLE]
         lesson.chat(lambda line: traced_answer(client, messages, line), history=messages)

@@ -38,4 +38,5 @@ with start(__file__) as lesson:
         instructions=INSTRUCTIONS,
         markdown=True,
     )
-    lesson.chat(agent)  # for each line: agent.run(line, stream=True)
+    # With stream=True, run() yields events as the words arrive, and the chat prints them.
+    lesson.chat(lambda line: agent.run(line, stream=True))

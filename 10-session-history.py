@@ -2,6 +2,7 @@
 
 This is lesson 09 plus a database and a session. Agno saves each turn, and puts the saved turns in
 front of your next line. It is lesson 03's list, kept on disk, so it outlives the program.
+The session's id says which conversation to load and to add to, and /new changes it.
 
 Run
     uv run 10-session-history.py
@@ -24,7 +25,7 @@ Reset
 
 import sys
 
-from agent_lessons import OpenAIChat, model_id, start
+from agent_lessons import OpenAIChat, SqliteDb, model_id, start
 from agno.agent import Agent
 from openinference.instrumentation.agno import AgnoInstrumentor
 
@@ -39,10 +40,10 @@ with start(__file__, stores=True) as lesson:
         model=OpenAIChat(id=model_id()),  # OPENAI_MODEL_ID, or else the local model
         instructions=INSTRUCTIONS,
         markdown=True,
-        db=lesson.db,  # Agno's SqliteDb, or its PostgresDb if LESSONS_DATABASE_URL is set
+        db=lesson.postgres_db or SqliteDb(db_file=lesson.db_file),  # a class can share PostgreSQL
         user_id=lesson.user_id,
-        session_id=lesson.session_id,  # which conversation to load and to add to
         add_history_to_context=True,  # without this, turns are saved but never sent
         num_history_runs=sys.maxsize,  # all of them: Agno's default is only the last 3
     )
-    lesson.chat(agent)  # for each line: agent.run(line, stream=True)
+    # With stream=True, run() yields events as the words arrive, and the chat prints them.
+    lesson.chat(lambda line: agent.run(line, stream=True, session_id=lesson.session_id))

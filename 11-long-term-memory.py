@@ -3,10 +3,11 @@
 No history is replayed here. After each reply, a second model call picks out facts about you, and
 they are stored under your name, one for each topic, so that a correction replaces the old fact.
 Agno writes them into the system prompt of every later request.
-Its update_memory_on_run=True does the picking for you, with a much longer prompt.
+With --builtin, Agno's own memory manager does the picking, and /sent shows what that costs.
 
 Run
     uv run 11-long-term-memory.py
+    uv run 11-long-term-memory.py --builtin
 
 Try
     > I live in Coimbra, and I am vegetarian.
@@ -20,6 +21,7 @@ Observe in Phoenix
     - In the new session the facts are in the system message, and no earlier turn is sent.
     - Only the newer city is there: both had the same topic.
     - Another --user is sent none of them.
+    - With --builtin there is no Extractor. Agno's manager has a much longer prompt, and tools.
 
 Reset
     uv run tools/reset_data.py --lesson 11
@@ -58,8 +60,9 @@ class Facts(BaseModel):
     facts: list[Fact]
 
 
-with start(__file__, stores=True) as lesson:
+with start(__file__, stores=True, flags={"--builtin": "use Agno's own memory manager"}) as lesson:
     AgnoInstrumentor().instrument()
+    builtin = "--builtin" in lesson.flags
 
     extractor = Agent(
         name="Extractor",
@@ -87,10 +90,11 @@ with start(__file__, stores=True) as lesson:
         name="Helpful Assistant",
         model=OpenAIChat(id=model_id()),
         instructions="You are a helpful, concise assistant. Answer in one sentence.",
-        db=lesson.db,
+        db=lesson.db,  # lesson 10's database
         user_id=lesson.user_id,  # memories belong to a user, and not to a session
         session_id=lesson.session_id,
-        post_hooks=[remember],  # runs after each reply
+        post_hooks=[] if builtin else [remember],  # runs after each reply
+        update_memory_on_run=builtin,
         add_memories_to_context=True,
     )
-    lesson.chat(agent)
+    lesson.chat(agent)  # given an agent, the chat calls run() for us

@@ -20,13 +20,17 @@ Reset
     uv run tools/reset_data.py --lesson 12
 """
 
+from collections.abc import Iterator
+
 from agent_lessons import OpenAIChat, model_id, start
 from agno.agent import Agent
 from agno.models.message import Message
+from agno.run.agent import RunOutputEvent, RunPausedEvent
 from agno.tools import tool
 from openinference.instrumentation.agno import AgnoInstrumentor
 
 FARES = {"porto": 27, "faro": 23, "coimbra": 19, "braga": 34}
+REFUSAL = "The user did not allow this, so it was not done. Tell them so, and do not try again."
 # With tools on offer, a small model refuses questions that need none, until it sees one answered.
 EXAMPLE = [
     Message(role="user", content="Which river runs through Paris?", add_to_agent_memory=False),
@@ -62,8 +66,29 @@ with start(__file__, stores=True) as lesson:
         additional_input=[*EXAMPLE],  # sent after the system prompt, and never saved
         db=lesson.db,
         user_id=lesson.user_id,
-        session_id=lesson.session_id,
         add_history_to_context=True,  # lesson 10, so that "book it" has a meaning
     )
-    # When the run pauses, the chat asks you, and then calls agent.continue_run().
-    lesson.chat(agent, max_tool_rounds=5)
+
+    def reply(line: str) -> Iterator[RunOutputEvent]:
+        # stream_events adds an event for each tool call, which the chat shows as a step.
+        events = agent.run(line, stream=True, stream_events=True, session_id=lesson.session_id)
+        while True:
+            for event in events:
+                yield event
+            if not isinstance(event, RunPausedEvent):  # a pause is always the last event
+                return
+            for requirement in event.active_requirements:  # one for each call that is waiting
+                call = requirement.tool_execution
+                if call and lesson.approve(str(call.tool_name), call.tool_args):  # asks y or n
+                    requirement.confirm()
+                else:
+                    requirement.reject(REFUSAL)
+            events = agent.continue_run(
+                run_id=event.run_id,
+                session_id=event.session_id,
+                requirements=event.requirements,
+                stream=True,
+                stream_events=True,
+            )
+
+    lesson.chat(reply, max_tool_rounds=5)

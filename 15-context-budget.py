@@ -3,10 +3,11 @@
 Lesson 10's request grows for ever. Here only the last two turns are replayed. As a turn leaves
 that window, a second model call adds a note of it to a summary, which rides in the system prompt.
 A summary that outgrows its budget is rewritten, so the request stops growing. The price is that
-call, and whatever it leaves out.
+call, and whatever it leaves out. With --builtin, Agno writes the summary, and /sent shows its cost.
 
 Run
     uv run 15-context-budget.py
+    uv run 15-context-budget.py --builtin
     uv run tools/compare.py 15 10
 
 Try
@@ -22,6 +23,7 @@ Try
 Observe in Phoenix
     - From the third turn on, each request has six messages, and the Summariser runs after it.
     - The last request does not have your first line. The seat number is in the system message.
+    - With --builtin, the whole conversation is summarised after every turn, so that call grows.
 
 Reset
     uv run tools/reset_data.py --lesson 15
@@ -40,8 +42,9 @@ LONGEST = 1000  # characters of a message that the Summariser reads, so that its
 HOW_TO_SUMMARISE = """Summarise the chat in one short sentence, in the third person. Keep the \
 user's names, numbers and corrections, and anything that the assistant chose. Do not reply to it."""
 
-with start(__file__, stores=True) as lesson:
+with start(__file__, stores=True, flags={"--builtin": "use Agno's session summaries"}) as lesson:
     AgnoInstrumentor().instrument()
+    builtin = "--builtin" in lesson.flags
 
     summariser = Agent(
         name="Summariser", model=OpenAIChat(id=model_id()), instructions=HOW_TO_SUMMARISE
@@ -71,7 +74,8 @@ with start(__file__, stores=True) as lesson:
         session_id=lesson.session_id,
         add_history_to_context=True,
         num_history_runs=WINDOW,
-        post_hooks=[fold_oldest_turn],
+        post_hooks=[] if builtin else [fold_oldest_turn],
+        enable_session_summaries=builtin,
         add_session_summary_to_context=True,
     )
     lesson.chat(agent)

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import signal
 
 from agent_lessons.scripted import Reply, tokens_in
@@ -118,9 +119,52 @@ def test_11_says_so_when_no_facts_could_be_extracted(course, server, extraction)
 
 
 def test_agnos_own_memory_update_stays_inside_the_turns_trace(course, server):
-    copy = course.edited("11", "post_hooks=[remember]", "update_memory_on_run=True")
+    copy = course.edited("10", "markdown=True", "update_memory_on_run=True")
     result = course.run(copy, "I live in Faro")
     assert [span.trace_id for span in of_kind(server, "LLM")] == result.trace_ids * 2
+
+
+def test_11_builtin_has_agnos_manager_keep_the_facts_and_shows_its_cost(course, server):
+    def respond(request):
+        if request.get("tools") and said(request)[-1] == "I live in Faro":
+            return call("add_memory", memory="Lives in Faro")
+        return "OK."
+
+    server.script += ["OK.", facts()]
+    course.run("11", "Hello")
+    server.respond = respond
+    result = course.run("11", "I live in Faro", "/sent", "/new", "Where?", flags=["--builtin"])
+    extractor, *later = server.requests[1:]
+    managing = [request for request in later if request.get("tools")]
+    assert len(system_of(managing[0])) > 3 * len(system_of(extractor))
+    assert "Lives in Faro" in system_of([r for r in later if not r.get("tools")][-1])
+    assert "Extractor" not in result.err
+    assert "add_memory" in result.err
+    assert f"{sum(map(tokens_in, later[:3])):,} tokens in" in result.err
+    assert {span.trace_id for span in of_kind(server, "LLM")[2:]} == set(result.trace_ids)
+
+
+def test_10_keeps_its_turns_in_whichever_file_it_is_given(course, server):
+    copy = course.edited("10", "db_file=lesson.db_file", 'db_file="mine/chat.db"')
+    course.run(copy, "one", flags=["--session", "s"])
+    course.run(copy, "two", flags=["--session", "s"])
+    assert said(server.requests[1]) == ["one", "Reply 1.", "two"]
+    shutil.rmtree(course.folder / "mine")
+    course.run(copy, "three", flags=["--session", "s"])
+    assert said(server.requests[2]) == ["three"]
+
+
+def test_10_fails_a_turn_that_agno_could_not_save(course, server):
+    broken = "import sys; from agno.run.agent import RunOutput; RunOutput.to_dict = lambda _: 1 / 0"
+    result = course.run(course.edited("10", "import sys", broken), "one")
+    assert (result.status, "ZeroDivisionError" in result.err) == (1, True)
+
+
+def test_a_pause_that_nothing_continues_is_named(course, server):
+    server.script.append(call("book_ticket", city="Faro"))
+    copy = course.edited("12", "chat(reply,", "chat(lambda line: agent.run(line, stream=True),")
+    result = course.run(copy, "Book Faro")
+    assert (result.status, "Call agent.continue_run()" in result.err) == (1, True)
 
 
 def test_12_runs_a_tool_between_two_calls_and_reports_its_exception(course, server):
@@ -330,6 +374,19 @@ def test_15_levels_off_and_keeps_an_early_fact_in_the_summary(stored, server):
     assert "four" not in system_of(main[-1])
     assert len(server.requests) == 6 + 4
     assert result.err.count("2 calls") == 2
+
+
+def test_15_builtin_summarises_the_whole_conversation_after_every_turn(course, server):
+    summary = json.dumps({"summary": "They have a seat.", "topics": []})
+    server.respond = lambda request: "OK." if request.get("stream") else summary
+    result = course.run("15", "seat 47", "two", "three", "four", "/sent", flags=["--builtin"])
+    main, summaries = server.requests[::2], server.requests[1::2]
+    assert all("seat 47" in system_of(request) for request in summaries)
+    assert list(map(tokens_in, summaries)) == sorted(set(map(tokens_in, summaries)))
+    assert said(main[3]) == ["two", "OK.", "three", "OK.", "four"]
+    assert "They have a seat." in system_of(main[3])
+    assert "Request 2 of 2" in result.err
+    assert (result.status, result.out) == (0, "OK.\n" * 4)
 
 
 def test_15_adds_notes_until_they_outgrow_the_budget_and_then_rewrites_them(course, server):

@@ -253,3 +253,38 @@ def test_08_nests_its_spans_and_exports_to_a_second_back_end(course, server):
     assert {span.span_id for span in other.spans} == {span.span_id for span in server.spans}
     assert other.headers[0]["x-team"] == "for-the-other-one"
     assert not any("x-team" in headers for headers in server.headers)
+
+
+def test_08s_own_exporter_puts_each_span_in_the_turns_trace_once_and_scrubbed(course, server):
+    key = "sk-not-for-any-trace-0123456789"
+    server.script += [call("lookup", city=key), "No.", Reply(f"Bad key {key}", status=401)]
+    settings = {"OPENAI_API_KEY": key, "OTEL_EXPORTER_OTLP_COMPRESSION": "gzip"}
+    result = course.run("08", "Porto?", "/sent", "Again?", **settings)
+    first = [span.kind for span in server.spans if span.trace_id == result.trace_ids[0]]
+    assert sorted(first) == ["AGENT", "CHAIN", "LLM", "LLM", "TOOL"]
+    assert [agent.parent_id for agent in of_kind(server, "AGENT")] == [
+        root.span_id for root in roots(server)
+    ]
+    assert {span.project for span in server.spans} == {"08-tracing"}
+    assert not any(key in str(span.source) for span in server.spans)
+    failed = of_kind(server, "LLM")[-1]
+    assert (failed.failed, failed.source.events[0].name) == (True, "exception")
+    assert "Request 2 of 2 · Travel Assistant" in result.err
+
+
+def test_08_exports_none_of_its_spans_without_its_processor(course, server):
+    copy = course.edited("08", "provider.add_span_processor(SimpleSpanProcessor(exporter))", "")
+    assert course.run(copy, "Porto?").out == "Reply 1.\n"
+    assert [span.name for span in server.spans] == ["turn"]
+
+
+def test_08_keeps_every_message_of_a_long_chat_and_survives_broken_text(course, server):
+    server.script.append("lone \ud800")
+    assert course.run("08", *(f"line {n}" for n in range(33))).status == 0
+    assert of_kind(server, "LLM")[-1].attributes["llm.input_messages.3.message.content"] == "line 0"
+
+
+def test_spans_from_the_global_provider_still_arrive_once(course, server):
+    copy = course.edited("08", "provider.get_tracer(", "trace.get_tracer(")
+    course.run(copy, "Porto?")
+    assert sorted(span.kind for span in server.spans) == ["AGENT", "CHAIN", "LLM"]

@@ -23,11 +23,13 @@ if TYPE_CHECKING:
     from agent_lessons.material.arithmetic import calculate
     from agent_lessons.services.endpoint import client_limits, model_id
     from agent_lessons.startup import start
+    from agent_lessons.storage.database import SqliteDb
     from agent_lessons.terminal.streams import plain_terminal
 
 __all__ = [
     "Lesson",
     "OpenAIChat",
+    "SqliteDb",
     "TurnFailed",
     "calculate",
     "client_limits",
@@ -41,6 +43,7 @@ __all__ = [
 _MODULES = {
     "Lesson": "lesson",
     "OpenAIChat": "agno_support.model",
+    "SqliteDb": "storage.database",
     "TurnFailed": "errors",
     "calculate": "material.arithmetic",
     "client_limits": "services.endpoint",

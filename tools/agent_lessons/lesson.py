@@ -15,6 +15,7 @@ from agent_lessons.engine.turns import Engine, answer
 from agent_lessons.errors import LessonError, UsageError
 from agent_lessons.services import phoenix
 from agent_lessons.settings import make_folder
+from agent_lessons.storage.connection import sqlite_file
 from agent_lessons.terminal import commands, keyboard
 from agent_lessons.terminal.chat import Chat
 from agent_lessons.terminal.json_lines import JsonLines
@@ -67,6 +68,22 @@ class Lesson:
         return self._store().db
 
     @property
+    def db_file(self) -> Path:
+        """The course's SQLite file, with its tables made and up to date."""
+        self._store()
+        return sqlite_file(self._settings) or self._settings.home / "lessons.db"
+
+    @property
+    def postgres_db(self) -> "BaseDb | None":
+        """Agno's PostgresDb, if LESSONS_DATABASE_URL names a PostgreSQL server."""
+        return self.db if self._settings.shares_database else None
+
+    @property
+    def collector_url(self) -> str:
+        """Where an OTLP/HTTP exporter of your own sends spans, on their way to Phoenix."""
+        return self._engine.tracing.collector_url()
+
+    @property
     def session_id(self) -> str:
         """It changes at /new."""
         self._store()
@@ -96,6 +113,7 @@ class Lesson:
     ) -> None:
         """Chat with an Agno agent, team or workflow, or with a function from a line to its reply.
 
+        The function returns the reply, or yields it as text or as Agno's events.
         A failed turn's messages are taken back out of `history`.
         """
         for line in self._chat_lines(agent):
@@ -196,6 +214,7 @@ class Lesson:
     ) -> Iterator[OpenTurn]:
         chat, turn = self._chat, OpenTurn(said, emit, max_tool_rounds)
         chat.uses_memories |= agno.uses_memories(agent)
+        agno.keep_threads_in_the_turn()
         if chat.left_sessions and hasattr(agent, "session_id"):
             agent.session_id = chat.session.id
         with self._engine.turn(turn, chat.session):

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 import contextvars
 import json
+import sys
 from typing import Any
 
 from agent_lessons.errors import TurnFailed
@@ -54,15 +55,33 @@ async def arun(agent: Any, turn: OpenTurn, ids: Mapping[str, str]) -> None:
 
 def follow(stream: Iterable[Any], turn: OpenTurn) -> None:
     """For a lesson that starts the run itself, and yields text or Agno's events."""
-    _Events(turn, None).follow(stream)
+    events = _Events(turn, None)
+    events.follow(stream)
+    if events.paused:
+        raise TurnFailed(
+            "The run paused for approval, and nothing continued it. Call agent.continue_run(), "
+            "as lesson 12 does."
+        )
+
+
+def keep_threads_in_the_turn() -> None:
+    """Agno updates memories on a thread, where they would start a trace of their own."""
+    for module, name in (("agno.agent.agent", "Agent"), ("agno.team.team", "Team")):
+        if kind := getattr(sys.modules.get(module), name, None):
+            kind.background_executor = property(_executor_of)
+
+
+def _executor_of(agent: Any) -> ThreadPoolExecutor:
+    executor: ThreadPoolExecutor = agent._background_executor or _InTheTurn()
+    agent._background_executor = executor
+    return executor
 
 
 def _prepare(agent: Any, turn: OpenTurn, ids: Mapping[str, str]) -> dict[str, Any]:
+    keep_threads_in_the_turn()
     if _is_workflow(agent):
         agent.name = agent.name or "Workflow"  # the instrumentor crashes on one with no name
         return {**_STREAM, **ids}
-    if not isinstance(agent._background_executor, _InTheTurn):
-        agent._background_executor = _InTheTurn()
     reads_it_all = ("enable_session_summaries", "read_chat_history", "compaction")
     if not any(getattr(agent, name, None) for name in reads_it_all):
         runs = agent.num_history_runs or 0
@@ -77,6 +96,7 @@ def _is_workflow(agent: object) -> bool:
 class _Events:
     def __init__(self, turn: OpenTurn, agent: Any) -> None:
         self.output: Any = None
+        self.paused = False
         self._turn, self._agent = turn, agent
 
     def follow(self, stream: Iterable[Any]) -> None:
@@ -91,6 +111,7 @@ class _Events:
         if isinstance(event, str):
             turn.write(event)
             return
+        self.paused = getattr(event, "is_paused", False)
         inner = getattr(event, "parent_run_id", None) or getattr(event, "step_id", None)
         match getattr(event, "event", "").removeprefix("Team"):
             case "" if not inner:
@@ -112,6 +133,8 @@ class _Events:
                 self._fail(f"The step {event.step_name} failed: {event.step_response.error}")
             case "StepCompleted" if not turn.failure:
                 turn.step("other", str(event.step_name), _as_text(event.content))
+            case "RunPaused":
+                turn.stop_if_failed()  # or the lesson would ask about a turn that is lost
             case "RunCancelled" | "WorkflowCancelled":
                 turn.fail(KeyboardInterrupt())
             case "ToolCallStarted":
@@ -166,7 +189,5 @@ def _as_text(content: Any) -> str:
 
 
 class _InTheTurn(ThreadPoolExecutor):
-    """Agno updates memories on a thread, where they would start a trace of their own."""
-
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> "Future[Any]":
         return super().submit(contextvars.copy_context().run, fn, *args, **kwargs)

@@ -7,7 +7,7 @@ import json
 import logging
 import os
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from agent_lessons.settings import Settings
 from agent_lessons.text import redacted, storable
@@ -18,6 +18,9 @@ from opentelemetry import trace
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import Event, ReadableSpan, SpanLimits, SpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON
+
+if TYPE_CHECKING:
+    from agent_lessons.tracing.collector import Collector
 
 KIND = "openinference.span.kind"
 # These trace their own handshake, as traces that belong to no turn.
@@ -35,6 +38,7 @@ class Tracing:
         self._other = other_back_end()
         self._resource = Resource({"openinference.project.name": project, "service.name": project})
         self._open_turns: dict[int, list[ReadableSpan]] = {}
+        self._collector: Collector | None = None
         self._tracer = _provider().get_tracer("agent_lessons")
         _instrument_only_imported_models()
         _active.append(self)
@@ -56,8 +60,15 @@ class Tracing:
             finally:
                 del self._open_turns[trace_id]
 
+    def collector_url(self) -> str:
+        """Started on first use: only a lesson with an exporter of its own needs it."""
+        from agent_lessons.tracing.collector import Collector
+
+        self._collector = self._collector or Collector(self.take)
+        return self._collector.url
+
     def take(self, span: ReadableSpan) -> None:
-        span = _scrubbed(span, self._resource)
+        span = _scrubbed(span, self._resource.merge(span.resource))
         if span.context:
             self._open_turns.get(span.context.trace_id, []).append(span)
         self.delivery.add(span)
@@ -66,6 +77,8 @@ class Tracing:
 
     def shutdown(self) -> None:
         _active.remove(self)
+        if self._collector:
+            self._collector.close()
         self.delivery.finish()
         if self._other:
             self._other.shutdown()
@@ -123,6 +136,8 @@ def _scrubbed(span: ReadableSpan, resource: Resource) -> ReadableSpan:
     """A copy with no key in it (servers echo keys in errors), and none of what OTLP refuses."""
 
     def text(value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return [text(item) for item in value]
         return redacted(storable(value)) if isinstance(value, str) else value
 
     def texts(attributes: Mapping[str, Any] | None) -> dict[str, Any]:
