@@ -34,12 +34,14 @@ def server_words(body: object) -> str:
     """The message inside an error's body, however the server has wrapped it."""
     with suppress(ValueError):
         body = json.loads(body) if isinstance(body, str) else body
-    while isinstance(body, dict | list) and body:
-        if isinstance(body, list):
-            body = body[0]
-        else:
-            inner = [body[key] for key in ("message", "error", "detail", "msg") if body.get(key)]
-            body = inner[0] if inner else json.dumps(body)
+    if body and isinstance(body, list):
+        return server_words(body[0])
+    if isinstance(body, dict):
+        with suppress(LookupError, TypeError):  # OpenRouter passes on the error of another server
+            return server_words(body["metadata"]["raw"])
+        for key in ("message", "error", "detail", "msg"):
+            if body.get(key):
+                return server_words(body[key])
     return _brief(body or "no reason given")
 
 
