@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from agent_lessons import console
 from agent_lessons.errors import TurnFailed
+from agent_lessons.terminal import signals
 from agent_lessons.text import redacted, storable
 
 if TYPE_CHECKING:
@@ -87,7 +88,8 @@ def _ask(session: "PromptSession[str]", prompt: str) -> str:
         in_event_loop = asyncio.get_running_loop().is_running()
     try:
         # The editor's own handler would not put ours back.
-        return session.prompt([("bold", prompt)], in_thread=in_event_loop, handle_sigint=False)
+        with signals.without_ctrl_c():
+            return session.prompt([("bold", prompt)], in_thread=in_event_loop, handle_sigint=False)
     except BaseException:
         if session.app.is_running and session.app.loop:  # a signal came, and its thread goes on
             session.app.loop.call_soon_threadsafe(session.app.exit)
