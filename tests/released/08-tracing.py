@@ -1,0 +1,149 @@
+"""Lesson 08: spans written by hand.
+
+This is lesson 06 without its instrumentor, which only ever did what span() and record() do here.
+OpenTelemetry supplies the spans. OpenInference supplies their attributes' names, which is how
+Phoenix knows a model call from a tool. `lessons diff 06 08` shows just the tracing.
+The small local model sometimes skips the lookup and guesses a fare. The trace gives it away.
+
+Run
+    uv run 08-tracing.py
+    To send the spans to any other OpenTelemetry back end too, set OTEL_EXPORTER_OTLP_ENDPOINT.
+
+Try
+    > What do 3 train tickets to Porto cost?
+
+Observe in Phoenix
+    - An AGENT span holds the LLM and TOOL spans, in the order in which they ran.
+    - Each LLM span has its messages, tools and token counts, as in lesson 06.
+
+Reset
+    uv run tools/reset_data.py --lesson 08
+"""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+import json
+from typing import Any
+
+from agent_lessons import TurnFailed, calculate, client_limits, model_id, show_step, start
+from openai import OpenAI
+from openai.types.chat import ChatCompletionFunctionToolParam, ChatCompletionMessage
+from openai.types.chat.chat_completion_message_function_tool_call import Function
+from opentelemetry import trace
+
+MAX_STEPS = 6
+FARES = {"porto": 27, "faro": 23, "coimbra": 19, "braga": 34}
+SYSTEM = "You are a concise travel assistant. Never guess a fare: look it up."
+
+
+def lookup(city: str) -> str:
+    if city.lower() not in FARES:
+        raise ValueError(f"No trains go to {city}.")
+    return f"One ticket to {city} costs {FARES[city.lower()]} euros."
+
+
+def schema(name: str, description: str, argument: str) -> ChatCompletionFunctionToolParam:
+    """All that the model will know of a function: its name, its purpose and its arguments."""
+    parameters: dict[str, object] = {
+        "type": "object",
+        "properties": {argument: {"type": "string"}},
+        "required": [argument],
+    }
+    return {
+        "type": "function",
+        "function": {"name": name, "description": description, "parameters": parameters},
+    }
+
+
+FUNCTIONS: dict[str, Callable[..., str]] = {"lookup": lookup, "calculate": calculate}
+TOOLS = [
+    schema("lookup", "Get the price of one train ticket to a city.", "city"),
+    schema("calculate", "Work out arithmetic, such as 2 * 14.", "expression"),
+]
+
+
+def run_tool(call: Function) -> str:
+    """Whatever goes wrong becomes the result, so that the model can put it right."""
+    try:
+        arguments = json.loads(call.arguments)
+    except ValueError:
+        arguments = None
+    if not isinstance(arguments, dict):
+        call.arguments = "{}"  # servers refuse broken JSON when the history sends it back
+        return "Error: the arguments were not a JSON object. Call it again."
+    if call.name not in FUNCTIONS:
+        return f"Error: there is no tool named {call.name}."
+    try:
+        return FUNCTIONS[call.name](**arguments)
+    except Exception as error:
+        return f"Error: {error}"
+
+
+def span(name: str, kind: str) -> AbstractContextManager[trace.Span]:
+    """A span times a block, nests under the span that is open, and records any exception."""
+    tracer = trace.get_tracer("lesson-08")
+    return tracer.start_as_current_span(name, attributes={"openinference.span.kind": kind})
+
+
+def record(llm: trace.Span, prefix: str, message: Any) -> None:
+    """Attributes are flat, so OpenInference spells a list as prefix.0.name, prefix.1.name..."""
+    fields = message if isinstance(message, dict) else message.model_dump()
+    for name in ("role", "content", "tool_call_id"):
+        if fields.get(name):
+            llm.set_attribute(f"{prefix}.message.{name}", fields[name])
+    for index, call in enumerate(fields.get("tool_calls") or []):
+        key = f"{prefix}.message.tool_calls.{index}.tool_call"
+        llm.set_attribute(f"{key}.id", call["id"])
+        llm.set_attribute(f"{key}.function.name", call["function"]["name"])
+        llm.set_attribute(f"{key}.function.arguments", call["function"]["arguments"])
+
+
+def ask(client: OpenAI, messages: list[Any]) -> ChatCompletionMessage:
+    with span("ask", "LLM") as llm:
+        llm.set_attribute("llm.model_name", model_id())
+        for index, tool in enumerate(TOOLS):
+            llm.set_attribute(f"llm.tools.{index}.tool.json_schema", json.dumps(tool))
+        for index, message in enumerate(messages):
+            record(llm, f"llm.input_messages.{index}", message)
+        response = client.chat.completions.create(model=model_id(), messages=messages, tools=TOOLS)
+        record(llm, "llm.output_messages.0", response.choices[0].message)
+        llm.set_attribute("llm.finish_reason", response.choices[0].finish_reason or "")
+        if response.usage:
+            llm.set_attribute("llm.token_count.prompt", response.usage.prompt_tokens)
+            llm.set_attribute("llm.token_count.completion", response.usage.completion_tokens)
+        return response.choices[0].message
+
+
+def answer(client: OpenAI, messages: list[Any], line: str) -> str:
+    messages.append({"role": "user", "content": line})
+    for _ in range(MAX_STEPS):
+        reply = ask(client, messages)
+        messages.append(reply)
+        calls = [call for call in reply.tool_calls or [] if call.type == "function"]
+        if not calls:
+            return reply.content or ""
+        for call in calls:  # one reply may ask for several, and each needs its own result
+            show_step("Tool", f"{call.function.name}({call.function.arguments})")
+            with span(call.function.name, "TOOL") as tool:
+                tool.set_attribute("tool.name", call.function.name)
+                tool.set_attribute("input.value", call.function.arguments)
+                result = run_tool(call.function)
+                tool.set_attribute("output.value", result)
+            show_step("Result", result)
+            messages.append({"role": "tool", "tool_call_id": call.id, "content": result})
+    raise TurnFailed(f"Stopped: no answer after {MAX_STEPS} steps. Ask in other words.")
+
+
+def traced_answer(client: OpenAI, messages: list[Any], line: str) -> str:
+    with span("Travel Assistant", "AGENT") as agent:
+        agent.set_attribute("input.value", line)
+        reply = answer(client, messages, line)
+        agent.set_attribute("output.value", reply)
+        return reply
+
+
+if __name__ == "__main__":
+    with start(__file__) as lesson:  # no instrumentor: start() only says where spans go
+        client = OpenAI(**client_limits())
+        messages: list[Any] = [{"role": "system", "content": SYSTEM}]
+        lesson.chat(lambda line: traced_answer(client, messages, line), history=messages)

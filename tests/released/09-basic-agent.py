@@ -1,0 +1,38 @@
+"""Lesson 09: a stateless agent, on Agno.
+
+Agno's Agent is lesson 04's class with streaming, tools and storage built in. With no database it
+keeps nothing: each request is the system prompt and your line. The system prompt is more than
+the instruction that you see here, because markdown=True adds a line to it.
+
+Run
+    uv run 09-basic-agent.py
+
+Try
+    > Write a haiku about coding.
+    > What did I just ask you?
+    > Make it funnier, in under 20 words.
+    Then type /sent.
+
+Observe in Phoenix
+    - Each line is one trace with one LLM span: its messages, output, latency and tokens.
+    - Every request has two messages. The haiku is in neither, so the model can only guess.
+    - The system message has your instruction, and Agno's line about Markdown.
+
+Reset
+    uv run tools/reset_data.py --lesson 09
+"""
+
+from agent_lessons import OpenAIChat, model_id, start
+from agno.agent import Agent
+from openinference.instrumentation.agno import AgnoInstrumentor
+
+with start(__file__) as lesson:
+    AgnoInstrumentor().instrument()  # from here on, each run is traced in Phoenix
+
+    agent = Agent(
+        name="Helpful Assistant",
+        model=OpenAIChat(id=model_id()),  # OPENAI_MODEL_ID, or else the local model
+        instructions="You are a helpful, concise assistant.",
+        markdown=True,
+    )
+    lesson.chat(agent)  # for each line: agent.run(line, stream=True)

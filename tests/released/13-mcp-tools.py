@@ -1,0 +1,58 @@
+"""Lesson 13: tools from an MCP server, beside a Python one.
+
+The Model Context Protocol lets another program supply the tools. Agno starts that program, asks
+what it offers, and passes the calls on. Ours is short: tools/agent_lessons/timetable_server.py.
+
+Run
+    uv run 13-mcp-tools.py
+
+Try
+    > When do trains leave for Porto?
+    > How much is a train ticket to Porto?
+    Then type /sent.
+
+Observe in Phoenix
+    - The request lists both tools in the same form. The model cannot tell which is MCP's.
+    - Each call is a TOOL span, whichever process ran it.
+
+Reset
+    uv run tools/reset_data.py --lesson 13
+"""
+
+import asyncio
+import sys
+
+from agent_lessons import Lesson, OpenAIChat, model_id, start
+from agno.agent import Agent
+from agno.tools.mcp import MCPTools
+from mcp import StdioServerParameters
+from openinference.instrumentation.agno import AgnoInstrumentor
+
+FARES = {"porto": 27, "faro": 23, "coimbra": 19, "braga": 34}
+SERVER = StdioServerParameters(
+    command=sys.executable, args=["-P", "-m", "agent_lessons.timetable_server"]
+)
+
+
+def get_fare(city: str) -> str:
+    """Get the price of a train ticket to a city."""
+    if city.lower() not in FARES:
+        raise ValueError(f"No trains go to {city}.")
+    return f"One ticket to {city} costs {FARES[city.lower()]} euros."
+
+
+async def main(lesson: Lesson) -> None:
+    # The server runs for as long as this block does. MCP tools need an async run.
+    async with lesson.connected(MCPTools(server_params=SERVER, timeout_seconds=20)) as timetable:
+        agent = Agent(
+            name="Helpful Assistant",
+            model=OpenAIChat(id=model_id()),
+            instructions="You are a helpful, concise assistant.",
+            tools=[get_fare, timetable],
+        )
+        await lesson.achat(agent, max_tool_rounds=5)
+
+
+with start(__file__) as lesson:
+    AgnoInstrumentor().instrument()
+    asyncio.run(main(lesson))
