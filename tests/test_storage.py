@@ -3,15 +3,18 @@
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 import random
+import shutil
 import sqlite3
 import subprocess
+import tempfile
 import time
 
 from agent_lessons.services.background import free_port
 from harness import ROOT, facts, posix_only, said, system_of
 import pytest
 
-FORMAT_1 = ROOT / "tests" / "fixtures" / "format-1.sql"
+FIXTURES = ROOT / "tests" / "fixtures"
+FORMAT_1 = FIXTURES / "format-1.sql"
 
 
 def sql(course, script):
@@ -26,8 +29,24 @@ def history(course, server, session="s", **settings):
     return said(server.requests[-1])[:-1:2]
 
 
-def test_a_database_of_format_1_opens_whole(course, server):
-    sql(course, FORMAT_1.read_text(encoding="utf-8"))
+@pytest.mark.parametrize("number", [1, 2])
+def test_a_database_of_each_format_opens_whole(course, server, number):
+    sql(course, (FIXTURES / f"format-{number}.sql").read_text(encoding="utf-8"))
+    assert "On Friday" in course.lessons("log", "--session", "trip").out
+    assert len(list(course.home.glob("*.backup"))) == (number == 1)
+    assert bool(course.turns()[-1].calls) == (number == 2)  # format 1 kept no requests
+    opens_whole(course, server)
+
+
+@pytest.mark.slow
+def test_format_1_on_postgres_opens_whole(course, server, postgres):
+    url = course.env["LESSONS_DATABASE_URL"] = postgres.new_database()
+    postgres.sql(url, (FIXTURES / "format-1-postgres.sql").read_text(encoding="utf-8"))
+    opens_whole(course, server)
+    assert "On Friday" in course.lessons("log", "--session", "trip").out
+
+
+def opens_whole(course, server):
     assert history(course, server, "trip") == ["I am going to Porto 🚆", "On Friday"]
     course.run("15", "Seat?", flags=["--session", "trip"])
     assert "Seat 47." in system_of(server.requests[1])
@@ -35,20 +54,15 @@ def test_a_database_of_format_1_opens_whole(course, server):
     server.script += ["Faro.", facts()]
     course.run("11", "Where?")
     assert "- Lives in Faro\n- Is tall" in system_of(server.requests[-2])
-    assert not list(course.home.glob("*.backup"))
 
 
-def test_an_older_schema_is_backed_up_and_migrated(course, server):
-    sql(course, FORMAT_1.read_text(encoding="utf-8"))
-    sql(
-        course,
-        "UPDATE lessons_versions SET version = '2.5.6' WHERE table_name = 'lessons_sessions'",
-    )
+def test_the_schema_of_an_older_agno_is_backed_up_and_migrated(course, server):
+    sql(course, (FIXTURES / "agno-2.5.sql").read_text(encoding="utf-8"))
     assert history(course, server, "trip") == ["I am going to Porto 🚆", "On Friday"]
     assert len(history(course, server, "trip")) == 3
     [backup] = course.home.glob("*.backup")
     with closing(sqlite3.connect(backup)) as connection:
-        assert ("2.5.6",) in connection.execute("SELECT version FROM lessons_versions").fetchall()
+        assert "On Friday" in connection.execute("SELECT runs FROM lessons_sessions").fetchone()[0]
 
 
 @pytest.mark.parametrize("row", ["lessons_format", "lessons_sessions"])
@@ -83,6 +97,7 @@ def test_a_read_only_file_is_named_at_the_start(course, server):
     assert (result.status, server.requests) == (1, [])
 
 
+@pytest.mark.slow
 def test_a_locked_database_fails_that_turn_and_the_next_is_saved(course, server):
     with course.driven("10", "--session", "s") as lesson:
         lesson.say("one")
@@ -100,8 +115,43 @@ def test_a_deleted_file_is_named_before_a_turn_is_lost(course, server):
     with course.driven("10") as lesson:
         lesson.say("one")
         (course.home / "lessons.db").unlink()
-        assert lesson.say("two").error
+        lesson.say("two")
+    assert "lessons.db is gone" in (course.folder / "stderr.txt").read_text()
     assert len(server.requests) == 1
+
+
+@pytest.mark.parametrize("lesson", ["09", "10"])
+def test_after_a_clean_exit_a_copy_of_the_file_is_whole(course, lesson):
+    course.run(lesson, "one", "two")
+    copy = shutil.copy(course.home / "lessons.db", course.folder)
+    with closing(sqlite3.connect(copy)) as connection:
+        assert connection.execute("SELECT count(*) FROM lessons_turns").fetchone() == (2,)
+
+
+def meanwhile(server, line, act):
+    """Act while the model is answering that line. The Summariser repeats what it is sent."""
+
+    def respond(request):
+        if said(request)[-1] == line:
+            act()
+        return "OK." if request.get("stream") else said(request)[-1]
+
+    server.respond = respond
+
+
+def test_two_terminals_on_one_session_leave_no_turn_out_of_its_summary(course, server):
+    flags = ["--session", "s"]
+    meanwhile(server, "slow", lambda: course.run("15", "other", flags=flags))
+    result = course.run("15", "first", "second", "slow", "fourth", "fifth", "last", flags=flags)
+    assert "another terminal changed this session" in result.err
+    summary = system_of([request for request in server.requests if request.get("stream")][-1])
+    assert [word in summary for word in ("first", "second", "other")] == [True] * 3
+
+
+def test_a_reset_in_mid_turn_does_not_bring_a_summary_back(course, server):
+    meanwhile(server, "slow", lambda: course.lessons("reset", "--yes"))
+    course.run("15", "private", "two", "three", "slow", "after")
+    assert "private" not in str([r for r in server.requests if r.get("stream")][-1])
 
 
 def test_a_dead_postgres_is_named_without_its_password(course, server):
@@ -169,8 +219,6 @@ def test_postgres_restarting_in_mid_chat(course, server, postgres):
 
 @pytest.fixture
 def small_disk(tmp_path_factory):
-    import tempfile
-
     with tempfile.TemporaryDirectory() as folder:
         mount = ["mount", "-t", "tmpfs", "-o", "size=12m", "tmpfs", folder]
         if subprocess.run(mount, capture_output=True).returncode:
@@ -183,8 +231,6 @@ def small_disk(tmp_path_factory):
 @pytest.mark.slow
 def test_a_full_disk_fails_the_turn_that_was_not_saved(small_disk, stored, server, request):
     if url := stored.env.get("LESSONS_DATABASE_URL"):
-        import shutil
-
         postgres, space = request.getfixturevalue("postgres"), small_disk / "space"
         space.mkdir()
         shutil.chown(space, (postgres.folder / "data").owner())
