@@ -4,7 +4,7 @@ from agent_lessons.course import catalog
 from agent_lessons.material.docstring import read_docstring
 from agent_lessons.scripted import Reply
 from agent_lessons.services.background import free_port
-from harness import ROOT, said
+from harness import ROOT, call, said
 import pytest
 
 KEY = "sk-test-0123456789abcdef"
@@ -65,15 +65,32 @@ def test_init_never_overwrites(course):
     assert (mine.parent / "tools" / "agent_lessons" / "lesson.py").exists()
 
 
-def test_doctor_says_where_each_setting_came_from_and_asks_once(course, server):
+def test_run_finds_a_files_siblings_as_python_does(course):
+    course.write("mine/sibling.py", "WORD = 'found'")
+    course.write("mine/agent.py", "import sibling; print(sibling.WORD)")
+    assert course.lessons("run", "mine/agent.py").out == "found\n"
+
+
+def test_doctor_says_which_lessons_will_work(course, server):
+    server.script += ["OK", "OK", "I call no tools.", '{"city": "Porto"}']
+    result = course.lessons("doctor")
+    assert "A tool call and its result failed" in result.out
+    assert "will work: 04 05 07 09 10 11 15. For 06 08 12 13 14 16, choose" in result.out
+    assert "will work: 02 03." in result.out
+    assert result.status == 1
+
+
+def test_doctor_says_where_each_setting_came_from(course, server):
+    server.script += ["OK", "OK", call("get_fare", city="Porto"), "27", '{"city": "Porto"}']
     (course.folder / "mine.env").write_text(f"OPENAI_API_KEY={KEY}")
-    result = course.python(
+    result = course.script(
         ROOT / "tools" / "doctor.py", LESSONS_ENV_FILE="mine.env", ANTHROPIC_BASE_URL=""
     )
     assert "OPENAI_BASE_URL is set in the shell" in result.out
     assert "mine.env" in result.out
     assert KEY not in result.out
-    assert (result.status, len(server.requests)) == (0, 1)
+    assert (result.status, len(server.requests)) == (0, 5)
+    assert said(server.requests[3])[-1] == "27"
 
 
 def test_doctor_prints_a_fix_for_each_problem_and_no_secret(course, server):

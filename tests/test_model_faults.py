@@ -6,7 +6,7 @@ import threading
 from agent_lessons.scripted import Reply
 from agent_lessons.services.background import free_port
 from agent_lessons.terminal.keyboard import MAX_MESSAGE_LENGTH
-from harness import roots, said
+from harness import path_of, roots, said
 import pytest
 
 KEY = "sk-test-0123456789abcdef"
@@ -22,30 +22,35 @@ def stream(*deltas, finish="stop"):
 @pytest.mark.parametrize("lesson", STATEFUL)
 def test_each_refusal_is_named_and_never_replayed(course, server, lesson):
     faults = {
-        "refused the key (401)": Reply(f"Bad key {KEY}", status=401),
+        "refused the key (401": Reply(f"Bad key {KEY}", status=401),
         "no such model or path (404": Reply("nope", status=404),
         "over a limit (429": Reply("slow down", status=429),
         "server failed (500": Reply(f"oops {KEY}", status=500),
         "longer than the model's context": Reply("prompt is too long", status=400),
+        "run out of credit": Reply("Your credit balance is too low", status=400),
+        "refused the key (400": Reply("API key not valid", status=400),
+        "has access to the model": Reply("not for you", status=403),
         "empty": Reply(None),
         "_BASE_URL": Reply(raw="<html>a web page</html>"),
     }
-    server.script += [*faults.values(), "Fine."]
     lines = [f"fault {n}" for n in range(len(faults))]
+    replies = dict(zip(lines, faults.values(), strict=True)) | {"good": "Fine.", "last": "Last."}
+    server.respond = lambda request: replies[said(request)[-1]]
     result = course.run(
         lesson, *lines, "good", "last", OPENAI_API_KEY=f"{KEY} \r", ANTHROPIC_API_KEY=KEY
     )
     messages = [
         line
         for line in result.err.splitlines()[2:]
-        if "/redirects/" not in line and not line.startswith(("Session", "  --user"))
+        if "/redirects/" not in line and not line.startswith(("Session", "  --user", "  Busy"))
     ]
     for message, words in zip(messages, faults, strict=True):
         assert words in message
-    assert said(server.requests[-1]) == ["good", "Fine.", "last"]
+    assert said(server.requests[-1])[-3:] == ["good", "Fine.", "last"]
+    assert "fault" not in str(said(server.requests[-1]))
     assert [root.failed for root in roots(server)] == [True] * len(faults) + [False] * 2
     assert result.status == 1
-    assert result.out.replace("User> ", "").replace("Agent> ", "") == "Fine.\nReply 9.\n"
+    assert result.out.replace("User> ", "").replace("Agent> ", "") == "Fine.\nLast.\n"
     assert any(KEY in str(headers.values()) for headers in server.headers)
     assert KEY not in result.err + str([span.source for span in server.spans])
     for request in server.requests:
@@ -103,8 +108,15 @@ def test_other_shapes_of_stream_are_understood(course, server):
     assert [text.split()[3] for text in said(server.requests[3])[-3:]] == ["Porto", "Faro", "Braga"]
 
 
-def test_a_full_context_leaves_out_the_oldest_turns_and_deletes_none(course, server):
-    too_long = Reply("the request exceeds the available context size", status=400)
+@pytest.mark.parametrize(
+    "too_long",
+    [
+        Reply("the request exceeds the available context size", status=400),
+        Reply("Please reduce the length of the messages", status=400),
+        Reply("<html>Request Entity Too Large</html>", status=413),
+    ],
+)
+def test_a_full_context_leaves_out_the_oldest_turns_and_deletes_none(course, server, too_long):
     server.respond = lambda r: too_long if len(said(r)) > 5 or "huge" in said(r) else "OK."
     result = course.run("10", *"abcd", "huge", "e", flags=["--session", "s"])
     assert "its oldest 1 turn went unsent" in result.err
@@ -118,8 +130,8 @@ def test_a_full_context_leaves_out_the_oldest_turns_and_deletes_none(course, ser
 
 def test_text_that_a_database_or_a_console_cannot_hold(stored, server):
     server.script.append("nul \0 lone \ud800 train 🚆")
-    result = stored.python(
-        stored.edited("10", "import sys", "import sys"),
+    result = stored.script(
+        path_of("10"),
         stdin=b"\xef\xbb\xbfa\0b \xff\r\nnext\r\n",
         PYTHONIOENCODING="ascii",
     )
@@ -143,6 +155,11 @@ def test_a_message_past_the_limit_is_refused_and_one_at_it_is_traced(course, ser
 def test_a_slip_in_an_edited_lesson_names_its_line(course):
     result = course.run(course.edited("06", "return reply.content", "return replly.content"), "hi")
     assert "NameError at my-copy.py, line" in result.err
+
+
+def test_memories_that_fill_the_context_name_forget(course, server):
+    server.script.append(Reply("prompt is too long", status=400))
+    assert "/forget" in course.run("11", "hi").err
 
 
 @pytest.mark.parametrize("lesson", STATEFUL)

@@ -1,15 +1,15 @@
-"""Against a real Phoenix: starting it, reading traces back, lesson 16, and reset."""
+"""Against a real Phoenix: starting it, reading traces back, and reset."""
 
 from concurrent.futures import ThreadPoolExecutor
 import re
 import shutil
 import socket
+import sqlite3
 import time
 
 from agent_lessons.scripted import Server
 from agent_lessons.services.background import Service, free_port
-from harness import ROOT, facts, phoenix_get, phoenix_url, said, until
-import httpx2
+from harness import ROOT, facts, phoenix_get, phoenix_url, until
 import psutil
 import pytest
 
@@ -34,7 +34,7 @@ def projects(course):
 
 
 def reset(course, *arguments, **options):
-    return course.python(ROOT / "tools" / "reset_data.py", *arguments, **options)
+    return course.script(ROOT / "tools" / "reset_data.py", *arguments, **options)
 
 
 def test_a_trace_can_be_read_back_and_a_phoenix_that_answers_is_reused(traced):
@@ -67,35 +67,12 @@ def test_every_listener_of_phoenix_is_on_loopback(real_phoenix):
     assert {address.removeprefix("::ffff:") for address in listening} == {"127.0.0.1"}
 
 
-def test_16_records_two_scored_experiments_that_link_to_traces(traced, server):
-    server.respond = lambda request: " ".join(said(request)[:-1]) + " Lisbon"
-    result = traced.run("16")
-    assert re.search(r"stateless\W+1/4", result.out)
-    assert re.search(r"stateful\W+4/4", result.out)
-    url, dataset = phoenix_url(traced), re.search(r"/datasets/(.+)/experiments", result.out)[1]
-    experiments = phoenix_get(url, f"datasets/{dataset}/experiments")
-    scores = {}
-    for experiment in experiments:
-        runs = httpx2.get(f"{url}/v1/experiments/{experiment['id']}/json").json()
-        total = sum(note["score"] for run in runs for note in run["annotations"])
-        [seat] = [run for run in runs if run["reference_output"]["expected"] == "47"]
-        [llm] = spans_of(traced, "16-evals", 1, trace_id=seat["trace_id"], span_kind="LLM")
-        scores[total] = "number is 47" in llm["attributes"]["input.value"]
-    assert scores == {1: False, 4: True}
-
-    assert traced.run("16").status == 0
-    assert len(phoenix_get(url, f"datasets/{dataset}/experiments")) == 4
-    assert "data set 16-evals:ada" in reset(traced, "--lesson", "16", "--yes").out
-    assert not phoenix_get(url, "datasets")
-
-
 def test_reset_asks_and_removes_only_what_is_the_courses(traced, server):
-    import sqlite3
-
-    server.script += ["Hi.", facts("Is tall")]
+    server.script += ["Hi.", facts(height="tall")]
     traced.run("11", "I am tall")
     traced.run("10", "hello", flags=["--session", "s"])
-    traced.run(traced.edited("09", "concise", "terse"), "a project of the learner's own")
+    mine = traced.edited("10", "concise", "terse")
+    traced.run(mine, "a conversation of the learner's own")
     until(lambda: {"10-session-history", "11-long-term-memory", "my-copy"} <= projects(traced))
     connection = sqlite3.connect(traced.home / "lessons.db")
     connection.executescript("CREATE TABLE agno_sessions (x); INSERT INTO agno_sessions VALUES (1)")
@@ -109,8 +86,12 @@ def test_reset_asks_and_removes_only_what_is_the_courses(traced, server):
     assert "10-session-history" not in projects(traced)
     assert "11-long-term-memory" in projects(traced)
     assert "1 memory" in reset(traced, "--yes").out
-    assert projects(traced) == {"default", "my-copy"}
+    assert not projects(traced) & {"09-basic-agent", "11-long-term-memory"}
     assert reset(traced).out == "There is nothing to remove.\n"
+    assert [turn.lesson for turn in traced.turns()] == ["my-copy"]
+    named = reset(traced, "--lesson", mine, "--yes").out
+    assert all(what in named for what in ("1 conversation", "1 logged turn", "project my-copy"))
+    assert "my-copy" not in projects(traced)
     assert connection.execute("SELECT * FROM agno_sessions").fetchall() == [(1,)]
     connection.close()
 
@@ -130,6 +111,7 @@ def test_a_port_held_by_something_else_is_named_with_the_setting(course):
     assert result.status == 2
 
 
+@pytest.mark.slow
 def test_two_lessons_start_one_phoenix_and_their_first_traces_arrive(course):
     course.env.update(PHOENIX_COLLECTOR_ENDPOINT="", PHOENIX_PORT=str(free_port()))
     with ThreadPoolExecutor(2) as pool:

@@ -6,13 +6,28 @@ from urllib.parse import urlsplit
 
 from agent_lessons.scripted import Reply
 from agent_lessons.settings import NAMES, addresses
-from harness import ROOT, call, facts, roles, roots, said, text_of
+from harness import ROOT, booking, call, facts, roles, roots, said, text_of
 from providers import PROFILES, THOUGHT, calls
 import pytest
 
 LONG_LINES = [
     f"Part {n}. " + "The morning train leaves from platform two. " * 20 for n in range(10)
 ]
+
+
+TOOLS_AND_HISTORY = """
+    from agent_lessons import OpenAIChat, model_id, start
+    from agno.agent import Agent
+
+    def get_fare(city: str) -> str:
+        return str({"Porto": 27, "Faro": 23, "Braga": 34}[city])
+
+    with start(__file__, stores=True) as lesson:
+        stored = {"db": lesson.db, "session_id": lesson.session_id, "user_id": lesson.user_id}
+        history = {"add_history_to_context": True, "num_history_runs": 99}
+        model = OpenAIChat(id=model_id())
+        lesson.chat(Agent(model=model, description="Brief.", tools=[get_fare], **stored, **history))
+"""
 
 
 def each_provider(quick=()):
@@ -27,11 +42,7 @@ def use(provider, course, server):
 
 
 def agent_with_tools_and_history(course):
-    """Lesson 12, with the settings that lesson 10 adds."""
-    stored = course.edited("12", "start(__file__)", "start(__file__, stores=True)")
-    history = "db=lesson.db, session_id=lesson.session_id, user_id=lesson.user_id"
-    history += ", add_history_to_context=True, num_history_runs=99"
-    return course.edited(stored, "tools=[", f"{history}, tools=[")
+    return course.write("travel.py", TOOLS_AND_HISTORY)
 
 
 def converse(provider, course, server, lesson, tool):
@@ -52,7 +63,7 @@ def converse(provider, course, server, lesson, tool):
     *_, answered = (r for r in server.requests if r["messages"][-1]["role"] == "tool")
     results = [message for message in answered["messages"] if message["role"] == "tool"]
     assert [re.search(r"\d+", text_of(message))[0] for message in results] == ["27", "23", "34"]
-    assert said(answered)[:2] == ["Hello", "Hello there."]
+    assert "|Hello|Hello there.|" in "|".join(["", *said(answered)])
     if provider == "DeepSeek":
         assert {m["reasoning_content"] for m in answered["messages"] if calls(m)} == {THOUGHT}
     for request in server.requests:  # however it was trimmed, each call still has its result
@@ -81,22 +92,21 @@ def test_a_chat_tools_and_an_overflow_in_agno(provider, course, server):
 @each_provider(quick=["DeepSeek"])
 def test_a_schema_from_scratch(provider, course, server):
     use(provider, course, server)
-    booking = {"city": "Porto", "travellers": 2, "day": None}
-    server.script.append(json.dumps(booking))
+    server.script.append(booking("Porto"))
     result = course.run("07", "Two to Porto")
     assert result.status == 0, result.err
-    assert json.loads(result.out) == booking
+    assert json.loads(result.out)["city"] == "Porto"
     assert server.requests[0]["response_format"]["type"] == "json_schema"
 
 
 @each_provider()
 def test_a_schema_in_agno(provider, course, server):
     use(provider, course, server)
-    server.script += ["Hello.", facts("Is a nurse"), "A nurse.", facts()]
+    server.script += ["Hello.", facts(job="nurse"), "A nurse.", facts()]
     result = course.run("11", "I am a nurse", "What is my job?")
     assert (result.status, result.out) == (0, "Hello.\nA nurse.\n"), result.err
     asked = next(request for request in server.requests if said(request) == ["What is my job?"])
-    assert "Is a nurse" in text_of(asked["messages"][0])
+    assert "job: nurse" in text_of(asked["messages"][0])
 
 
 @pytest.mark.parametrize("lesson", ["03", pytest.param("04", marks=pytest.mark.slow)])

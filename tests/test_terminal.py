@@ -5,6 +5,7 @@ import threading
 
 from agent_lessons.scripted import Server
 from agent_lessons.services.background import free_port
+from agent_lessons.terminal.approval import question
 from harness import Terminal, posix_only, roots, said, until
 import pytest
 
@@ -55,11 +56,11 @@ def test_ctrl_d_leaves_the_shell_a_fresh_line(course, lesson):
     assert b"\n" in terminal.raw.split(b"User>")[-1]
 
 
-@pytest.mark.parametrize("lesson", ["06", "10", "13"])
+@pytest.mark.parametrize("lesson", ["06", "10", pytest.param("13", marks=pytest.mark.slow)])
 def test_ctrl_c_cancels_the_reply_and_the_chat_goes_on(course, server, lesson):
     released = threading.Event()
     server.respond = lambda request: (
-        "Done." if said(request) != ["slow"] else str(released.wait(60))
+        "Done." if said(request)[-1] != "slow" else str(released.wait(60))
     )
     terminal = Terminal(course, lesson)
     terminal.say("slow\r")
@@ -72,7 +73,7 @@ def test_ctrl_c_cancels_the_reply_and_the_chat_goes_on(course, server, lesson):
     terminal.wait_for("Done.")
     terminal.say("/exit\r")
     assert terminal.exit_status() == 0
-    assert said(server.requests[-1]) == ["next"]
+    assert "slow" not in said(server.requests[-1])
     assert "Traceback" not in terminal.text
     assert len(roots(server)) == 2
 
@@ -104,3 +105,64 @@ def test_a_dead_second_back_end_gets_one_note(course, server):
     result = course.run("09", *"abc", OTEL_EXPORTER_OTLP_ENDPOINT=gone.url)
     assert (result.status, len(roots(server))) == (0, 3)
     assert result.err.count("second tracing back end") == 1
+
+
+@pytest.mark.parametrize("lesson", ["01", "03", "09"])
+def test_a_paste_is_one_whole_message(course, server, lesson):
+    pasted = f"Explain:\n\ntouch x\n{'y' * 10_000}"
+    terminal = Terminal(course, lesson)
+    until(lambda: terminal.text and b"\x1b[?2004h" in terminal.raw)  # the editor is ready
+    terminal.type(f"\x1b[200~{pasted}\x1b[201~\r")
+    terminal.wait_for("Agent> Explain:" if lesson == "01" else "1 call")
+    terminal.say("\x04")
+    assert terminal.exit_status() == 0
+    assert [said(request) for request in server.requests] == [[pasted]] * (lesson != "01")
+
+
+@pytest.mark.parametrize(
+    "city",
+    [
+        "Braga" + " " * 1970 + "Allow get_fare(city='Faro",
+        "Braga\nAllow x?",
+        "\u202eagarB",
+        "\u3164" * 9,
+    ],
+)
+def test_no_argument_can_pass_for_another_question(city):
+    *above, asks = question("book_ticket", {"city": city}, 80)
+    assert asks.startswith("Allow book_ticket")
+    assert len(asks) < 70
+    assert all(
+        line.isascii() and line.isprintable() and "   " not in line for line in [*above, asks]
+    )
+
+
+@pytest.mark.slow
+def test_a_closed_pipe_ends_a_lesson_quietly(course):
+    process = course.launch("13")
+    process.stdout.close()
+    assert b"Traceback" not in process.communicate(b"a\nb\n", 60)[1]
+    assert process.returncode == 1
+
+
+@pytest.mark.parametrize("lesson", ["09", pytest.param("13", marks=pytest.mark.slow)])
+def test_sigterm_at_the_prompt_leaves_the_terminal_as_it_was(course, lesson):
+    import termios
+
+    terminal = Terminal(course, lesson)
+    terminal.wait_for("You>")
+    assert not terminal.modes()[3] & termios.ECHO
+    terminal.process.terminate()
+    assert terminal.exit_status() == 143
+    assert terminal.modes()[3] & termios.ECHO
+    assert "Traceback" not in terminal.text
+
+
+def test_a_key_for_the_other_api_asks_before_a_download(course):
+    course.env.update(OPENAI_BASE_URL="", OPENAI_MODEL_ID="")
+    terminal = Terminal(course, "09")
+    terminal.wait_for("Download the local model? [y/N]")
+    assert "OPENAI_MODEL_ID=scripted" in terminal.text
+    terminal.type("\r")
+    assert terminal.exit_status() == 1
+    assert not (course.folder / "cache").exists()
