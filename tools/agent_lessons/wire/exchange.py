@@ -61,7 +61,7 @@ class Exchange:
         if self._fit.left_out:
             mends.append(f"left out the oldest {count(self._fit.left_out, 'turn')}, to fit")
         for quirk in quirks.known(self._model, body) if self.mending else ():
-            body = body | quirk.change
+            body = body | quirk.change(body)
             mends.append(quirk.mend)
         content = json.dumps(body).encode() if mends else self._content
         call = bodies.call_of(json.loads(redacted(content.decode())), self._url)

@@ -11,28 +11,40 @@ from agent_lessons.turns.record import Json
 class Quirk:
     words: str  # a pattern that the refusal has
     applies: Callable[[Json], bool]
-    change: Json
+    change: Callable[[Json], Json]
     mend: str
+
+
+def _with_reasoning(body: Json) -> Json:
+    """For a conversation that began on another model."""
+    blank = {"assistant": {"reasoning_content": ""}}
+    return body | {"messages": [blank.get(m.get("role"), {}) | m for m in body["messages"]]}
 
 
 _QUIRKS = (
     Quirk(
         "reasoning_effort",
         lambda body: bool(body.get("tools")) and "reasoning_effort" not in body,
-        {"reasoning_effort": "none"},
+        lambda body: {"reasoning_effort": "none"},
         'added reasoning_effort "none", which this model demands with tools',
     ),
     Quirk(
         "tool_choice",
         lambda body: body.get("tool_choice") == "required",
-        {"tool_choice": "auto"},
+        lambda body: {"tool_choice": "auto"},
         'changed tool_choice to "auto", because this model refuses "required"',
     ),
     Quirk(
         "response_format type|not support.*(json_schema|response.format)",
         lambda body: (body.get("response_format") or {}).get("type") == "json_schema",
-        {"response_format": {"type": "json_object"}},
+        lambda body: {"response_format": {"type": "json_object"}},
         "asked for any JSON, because this model refuses a schema",
+    ),
+    Quirk(
+        "reasoning_content.*passed back",
+        lambda body: "messages" in body and _with_reasoning(body) != body,
+        _with_reasoning,
+        "added an empty reasoning_content to earlier replies, which this model demands",
     ),
 )
 _learnt: set[tuple[object, str]] = set()
