@@ -181,8 +181,12 @@ class Terminal:
         return self._text
 
     def _until(self, condition):
-        until(lambda: condition() or self.process.poll() is not None, lambda: self.text, 60)
-        assert condition(), self.text
+        def met():
+            has_ended, is_met = self.process.poll() is not None, condition()
+            assert is_met or not has_ended, self.text
+            return is_met
+
+        until(met, lambda: self.text, 60)
 
     def wait_for(self, words, times=1):
         self._until(lambda: self.text.count(words) >= times)

@@ -1,0 +1,78 @@
+"""Whenever Ctrl-C or a signal arrives, the turn is saved or not, and the screen says which."""
+
+import random
+import signal
+import threading
+
+from harness import Terminal, posix_only, said, until
+import pytest
+
+pytestmark = posix_only
+
+
+def interrupt_near_the_end(server, chance, interrupt):
+    """From just before the reply leaves the server until well after the turn is saved."""
+    timers = []
+
+    def respond(request):
+        if said(request)[-1].startswith("line"):
+            timer = threading.Timer(chance.choice([0.01, 0.03, 0.1]) * chance.random(), interrupt)
+            timer.start()
+            timers.append(timer)
+        return "A reply of several words."
+
+    server.respond = respond
+    return timers
+
+
+@pytest.mark.parametrize(
+    ("lesson", "moments"),
+    [
+        ("10", 12),
+        *(
+            pytest.param(n, m, marks=pytest.mark.slow)
+            for n, m in [("10", 150), ("06", 50), ("13", 50)]
+        ),
+    ],
+)
+def test_ctrl_c_at_any_moment(course, server, lesson, moments):
+    flags = ["--session", "s"] * (lesson != "06")
+    terminal = Terminal(course, lesson, *flags)
+    timers = interrupt_near_the_end(server, random.Random(moments), lambda: terminal.type("\x03"))
+    kept = []
+    for number in range(moments):
+        seen = len(terminal.raw)
+        terminal.say(f"line {number}\r")
+        until(lambda: len(timers) > number, lambda: terminal.text, 30)  # noqa: B023
+        timers[number].join()
+        terminal.settle()
+        screen = terminal.raw[seen:].decode(errors="replace")
+        assert screen.count("/redirects/traces/") == 1, terminal.text
+        assert "Traceback" not in screen and "database" not in screen, terminal.text
+        kept += [f"line {number}"] * ("not kept" not in screen)
+    terminal.say("last\r")
+    terminal.settle()
+    terminal.say("/exit\r")
+    assert terminal.exit_status() == 0
+    assert 0 < len(kept) < moments or moments < 50
+    assert [turn.said for turn in course.turns() if not turn.error] == [*kept, "last"]
+    replayed = [line for line in said(server.requests[-1]) if line.startswith("line")]
+    assert replayed == (kept[-len(replayed) :] if lesson == "13" else kept)  # 13 has a window
+
+
+@pytest.mark.parametrize("moments", [3, pytest.param(30, marks=pytest.mark.slow)])
+def test_a_signal_at_any_moment(course, server, moments):
+    chance, kept = random.Random(moments), []
+    for number in range(moments):
+        process = course.launch("10", "--session", "s")
+        sent = chance.choice([signal.SIGINT, signal.SIGTERM])
+        interrupt_near_the_end(server, chance, lambda: process.send_signal(sent))  # noqa: B023
+        process.stdin.write(f"line {number}\n".encode())
+        process.stdin.flush()
+        assert process.wait(60) == 128 + sent
+        screen = process.stderr.read().decode()
+        assert screen.count("/redirects/traces/") == 1, screen
+        assert "Traceback" not in screen, screen
+        kept += [f"line {number}"] * ("not kept" not in screen)
+    course.run("10", "last", flags=["--session", "s"])
+    assert said(server.requests[-1])[::2] == [*kept, "last"]
