@@ -11,6 +11,7 @@ from agent_lessons import console
 from agent_lessons.agno_support import runner as agno
 from agent_lessons.engine import interrupts
 from agent_lessons.engine.failures import CANCELLED, explain
+from agent_lessons.engine.read_ahead import ReadAhead
 from agent_lessons.engine.turns import Engine, answer
 from agent_lessons.errors import LessonError, UsageError
 from agent_lessons.services import phoenix
@@ -53,10 +54,11 @@ class Lesson:
         front: Screen | JsonLines,
         flags: frozenset[str],
         keep_services_up: Callable[[], None],
+        reader: ReadAhead | None,
     ) -> None:
         self.flags, self.user_id = flags, chat.session.user
         self._engine, self._chat, self._front, self._settings = engine, chat, front, chat.settings
-        self._keep_services_up = keep_services_up
+        self._keep_services_up, self._reader = keep_services_up, reader
         self._failed = False
         terminal = terminal_reading(partial(self._next_line, commands.EXIT_COMMANDS))
         self.input: TextIO = terminal.input
@@ -110,20 +112,34 @@ class Lesson:
         *,
         history: list[Any] | None = None,
         max_tool_rounds: int = MAX_TOOL_ROUNDS,
+        read_ahead: bool = False,
     ) -> None:
         """Chat with an Agno agent, team or workflow, or with a function from a line to its reply.
 
         The function returns the reply, or yields it as text or as Agno's events.
         A failed turn's messages are taken back out of `history`.
+        With `read_ahead`, the local model reads the fixed prompt while the first line is typed.
         """
+        if read_ahead and self._reader:
+            with self._reader.rehearsal(self._engine.tracing) as turn:
+                _restore_on_failure(turn, history)
+                answer(agent, turn, {})
         for line in self._chat_lines(agent):
             with self._turn(line, self._show, agent, max_tool_rounds) as turn:
-                if history is not None:
-                    turn.undo.append(partial(history.__delitem__, slice(len(history), None)))
+                _restore_on_failure(turn, history)
                 answer(agent, turn, {})
 
-    async def achat(self, agent: "Agent | Team", *, max_tool_rounds: int = MAX_TOOL_ROUNDS) -> None:
+    async def achat(
+        self,
+        agent: "Agent | Team",
+        *,
+        max_tool_rounds: int = MAX_TOOL_ROUNDS,
+        read_ahead: bool = False,
+    ) -> None:
         """`chat`, for an agent whose tools need an event loop."""
+        if read_ahead and self._reader:
+            with self._reader.rehearsal(self._engine.tracing) as turn:
+                await agno.arun(agent, turn, {})
         for line in self._chat_lines(agent):
             with self._turn(line, self._show, agent, max_tool_rounds) as turn:
                 await agno.arun(agent, turn, {})
@@ -161,6 +177,8 @@ class Lesson:
             self._show(Finished(turn))
         except BrokenPipeError:
             interrupts.stopping.set()
+            console.discard_output(sys.stdout)
+            self._failed = True  # on another thread, the exception may reach nobody
             raise
 
     def approve(self, tool: str, arguments: Mapping[str, Any] | None) -> bool:
@@ -191,7 +209,7 @@ class Lesson:
         return filter(None, iter(partial(self._next_line, leaving, None), None))
 
     def _next_line(self, leaving: tuple[str, ...], prompt: str | None) -> str | None:
-        while True:
+        while keyboard.is_person() or not interrupts.stopping.is_set():
             try:
                 line = self._front.read_line(prompt)
                 if line is None or line.lower() in leaving:
@@ -207,6 +225,7 @@ class Lesson:
                     raise
                 interrupts.stopping.clear()
                 console.hide_spinner()
+        return None
 
     @contextmanager
     def _turn(
@@ -219,6 +238,8 @@ class Lesson:
             agent.session_id = chat.session.id
         with self._engine.turn(turn, chat.session):
             emit(Waiting())
+            if self._reader:
+                self._reader.wait()
             yield turn
         self._failed |= turn.record.error not in ("", CANCELLED)
         # At a terminal, Ctrl-C ends one turn. On a pipe, the other lines are not wanted either.
@@ -234,6 +255,11 @@ class Lesson:
     def _complain(self, problem: str) -> None:
         self._failed = True
         console.complain(problem)
+
+
+def _restore_on_failure(turn: OpenTurn, history: list[Any] | None) -> None:
+    if history is not None:
+        turn.undo.append(partial(history.__delitem__, slice(len(history), None)))
 
 
 @contextmanager

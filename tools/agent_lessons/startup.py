@@ -12,6 +12,7 @@ import sys
 
 from agent_lessons import console
 from agent_lessons.engine import interrupts
+from agent_lessons.engine.read_ahead import ReadAhead
 from agent_lessons.engine.turns import Engine
 from agent_lessons.errors import LessonError
 from agent_lessons.lesson import Lesson
@@ -102,9 +103,11 @@ def _open(path: Path, api: Api, stores: bool, arguments: Namespace, stack: ExitS
 
     engine = Engine(Tracing(path.stem, settings), chat.log, path, advice=advice)
     stack.callback(engine.tracing.shutdown)
+    reader = None
     if api not in settings.endpoints:
         engine.describe = partial(template.described, model)
-    lesson = Lesson(engine, chat, front, frozenset(arguments.flags), keep_services_up)
+        reader = ReadAhead(model) if keyboard.is_person() else None
+    lesson = Lesson(engine, chat, front, frozenset(arguments.flags), keep_services_up, reader)
     front.remark(f"Model: {endpoint.describe(settings, api, model)}")
     front.remark(f"Traces: {engine.tracing.link('projects', path.stem)}")
     if stores:

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 import logging
 import os
-import warnings
 
 from agent_lessons.errors import UsageError
 from agent_lessons.settings import addresses
@@ -11,7 +10,7 @@ from agent_lessons.settings.env_file import unquoted
 from opentelemetry.sdk.trace import SpanProcessor
 
 
-def other_back_end(warn: Callable[[str], None] = warnings.warn) -> SpanProcessor | None:
+def other_back_end(warn: Callable[[str], None]) -> SpanProcessor | None:
     """`warn` is called once at most, from any thread, if the back end does not take the spans."""
     name, url = _setting("ENDPOINT")
     if not url or os.environ.get("OTEL_TRACES_EXPORTER") == "none":

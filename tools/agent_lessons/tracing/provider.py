@@ -9,6 +9,7 @@ import os
 import sys
 from typing import TYPE_CHECKING, Any
 
+from agent_lessons import console
 from agent_lessons.settings import Settings
 from agent_lessons.text import redacted, storable
 from agent_lessons.tracing.delivery import Delivery
@@ -35,9 +36,10 @@ class Tracing:
     def __init__(self, project: str, settings: Settings) -> None:
         self.delivery = Delivery(settings)
         self.link = self.delivery.api.link
-        self._other = other_back_end()
+        self._other = other_back_end(console.warn)
         self._resource = Resource({"openinference.project.name": project, "service.name": project})
         self._open_turns: dict[int, list[ReadableSpan]] = {}
+        self._unsent_traces: set[int] = set()
         self._collector: Collector | None = None
         self._tracer = _provider().get_tracer("agent_lessons")
         _instrument_only_imported_models()
@@ -60,6 +62,13 @@ class Tracing:
             finally:
                 del self._open_turns[trace_id]
 
+    @contextmanager
+    def unsent(self) -> Iterator[None]:
+        """The block's spans go nowhere, whichever provider makes them."""
+        with self.root({}) as (span, _):
+            self._unsent_traces.add(span.get_span_context().trace_id)
+            yield
+
     def collector_url(self) -> str:
         """Started on first use: only a lesson with an exporter of its own needs it."""
         from agent_lessons.tracing.collector import Collector
@@ -68,6 +77,8 @@ class Tracing:
         return self._collector.url
 
     def take(self, span: ReadableSpan) -> None:
+        if span.context and span.context.trace_id in self._unsent_traces:
+            return
         span = _scrubbed(span, self._resource.merge(span.resource))
         if span.context:
             self._open_turns.get(span.context.trace_id, []).append(span)
