@@ -83,7 +83,7 @@ class Exchange:
             return None
         if too_long:
             return 0 if self._fit.leave_out_more() else None
-        if status == 400 and quirks.learn(self._model, self._body, text):
+        if status in (400, 422) and quirks.learn(self._model, self._body, text):
             return 0
         pause = refusals.pause(status, text, response.headers, self._retries)
         if pause is None or self._retries == RETRIES:

@@ -1,7 +1,9 @@
 """Options that some models refuse. Each is learnt from one refusal, and then mended."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass
+from hashlib import sha256
 import re
 
 from agent_lessons.turns.record import Json
@@ -19,6 +21,26 @@ def _with_reasoning(body: Json) -> Json:
     """For a conversation that began on another model."""
     blank = {"assistant": {"reasoning_content": ""}}
     return body | {"messages": [blank.get(m.get("role"), {}) | m for m in body["messages"]]}
+
+
+def _without_reasoning(body: Json) -> Json:
+    kept = (
+        {k: v for k, v in m.items() if not k.startswith("reasoning_")} for m in body["messages"]
+    )
+    return body | {"messages": list(kept)}
+
+
+def _with_short_ids(body: Json) -> Json:
+    def short(name: str) -> str:
+        return name if len(name) == 9 and name.isalnum() else sha256(name.encode()).hexdigest()[:9]
+
+    messages = deepcopy(body["messages"])
+    for message in messages:
+        for call in message.get("tool_calls") or []:
+            call["id"] = short(call["id"])
+        if "tool_call_id" in message:
+            message["tool_call_id"] = short(message["tool_call_id"])
+    return body | {"messages": messages}
 
 
 _QUIRKS = (
@@ -45,6 +67,18 @@ _QUIRKS = (
         lambda body: "messages" in body and _with_reasoning(body) != body,
         _with_reasoning,
         "added an empty reasoning_content to earlier replies, which this model demands",
+    ),
+    Quirk(
+        "reasoning_(content|details).*unsupported|extra_forbidden.*reasoning_(content|details)",
+        lambda body: "messages" in body and _without_reasoning(body) != body,
+        _without_reasoning,
+        "left out another model's reasoning, which this server refuses",
+    ),
+    Quirk(
+        "Tool call id was .* length of 9",
+        lambda body: "messages" in body and _with_short_ids(body) != body,
+        _with_short_ids,
+        "shortened the ids of another model's tool calls, as this server demands",
     ),
 )
 _learnt: set[tuple[object, str]] = set()
