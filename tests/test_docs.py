@@ -47,7 +47,7 @@ def test_the_docs_cover_every_lesson_setting_page_and_public_name():
     assert all(f"docs/{page.name}" in readme for page in PAGES[1:])
     assert all(f"`{name}`" in docs["settings"] for name in NAMES)
     members = [name for name in vars(agent_lessons.Lesson) if not name.startswith("_")]
-    assert all(f"`{name}" in docs["architecture"] for name in [*agent_lessons.__all__, *members])
+    assert all(f"`{name}" in docs["interface"] for name in [*agent_lessons.__all__, *members])
 
 
 @pytest.mark.parametrize("lesson", catalog.originals(), ids=lambda lesson: lesson.number)
