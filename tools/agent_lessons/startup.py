@@ -27,6 +27,7 @@ from agent_lessons.tracing.provider import Tracing
 from agent_lessons.turns.session import Session
 from agent_lessons.wire import tap
 from agent_lessons.wire.refusals import TOO_LONG
+from agent_lessons.workbench.blame.command import CHAT_COMMANDS
 
 _exported: dict[str, tuple[str | None, str]] = {}  # what start() found in a variable, and left
 
@@ -75,7 +76,7 @@ def _open(path: Path, api: Api, stores: bool, arguments: Namespace, stack: ExitS
     _prepare_libraries()
 
     chat = Chat(settings, Session(path.stem, settings.user, stored=stores), None)
-    chat.session.marks.lists_all = for_a_program
+    chat.session.marks.lists_all, chat.more_commands = for_a_program, CHAT_COMMANDS
     if stores:
         asked_for = _open_store(chat, arguments, lambda problem: lesson._complain(problem))
         assert chat.store

@@ -1,6 +1,6 @@
 """The session that the learner is in, and where its commands look things up."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 import difflib
 import shlex
@@ -21,6 +21,15 @@ if TYPE_CHECKING:
 _TURNS_TO_RECALL = 3
 
 
+@dataclass(frozen=True)
+class Command:
+    """A slash command from outside the terminal's own code."""
+
+    arguments: str
+    does: str
+    carry_out: Callable[["Chat", str], None]
+
+
 @dataclass
 class Chat:
     settings: Settings
@@ -28,6 +37,7 @@ class Chat:
     store: "Store | None"
     uses_memories: bool = False
     left_sessions: set[str] = field(default_factory=set)  # their ids, after /new
+    more_commands: Mapping[str, Command] = field(default_factory=dict)
 
     @property
     def log(self) -> TurnLog:

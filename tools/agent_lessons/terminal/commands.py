@@ -56,6 +56,8 @@ def _carry_out(chat: Chat, name: str, argument: str) -> None:
             console.note("\n".join(lines) or nothing, "none")
         case "forget" if chat.store:
             _forget(chat.store, argument)
+        case _ if name in chat.more_commands:
+            chat.more_commands[name].carry_out(chat, argument)
         case _:
             if name != "help":
                 console.warn(f"This lesson has no /{name}, and nothing was sent.")
@@ -63,15 +65,17 @@ def _carry_out(chat: Chat, name: str, argument: str) -> None:
 
 
 def _help(chat: Chat) -> Iterator[str]:
-    yield "/sent [N]    every request of the last turn, or of turn N"
-    yield "/raw [N]     the same, as the one text that the model read"
-    yield "/why TEXT    why the model did not know TEXT"
+    yield "/sent [N]      every request of the last turn, or of turn N"
+    yield "/raw [N]       the same, as the one text that the model read"
+    yield "/why TEXT      why the model did not know TEXT"
+    for name, command in chat.more_commands.items():
+        yield f"/{name} {command.arguments}".ljust(15) + command.does
     if chat.store:
-        yield "/new         start a new session"
+        yield "/new           start a new session"
     if chat.uses_memories:
-        yield "/memories    list what is remembered about you"
-        yield "/forget N    forget memory N, or all of them with /forget all"
-    yield "/exit        leave; so does Ctrl-D. Ctrl-C cancels a reply."
+        yield "/memories      list what is remembered about you"
+        yield "/forget N      forget memory N, or all of them with /forget all"
+    yield "/exit          leave; so does Ctrl-D. Ctrl-C cancels a reply."
 
 
 def _forget(store: "Store", which: str) -> None:

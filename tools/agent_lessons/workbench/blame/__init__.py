@@ -1,0 +1,1 @@
+"""Finds what in a request caused its reply, by leaving out one part after another."""
