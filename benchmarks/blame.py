@@ -4,11 +4,12 @@
     uv run benchmarks/blame.py --tuning             those on which the thresholds were chosen
     uv run benchmarks/blame.py --cost               a 10-turn chat; time it on an idle machine
 
-All run on the local model. Each conversation is blamed twice: for its whole reply, and for TEXT.
+All run on the local model, and blame the answer's own words, as `lessons blame ID TEXT` does.
+With --whole they blame the whole reply, which takes several times as long.
 """
 
 import argparse
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -31,7 +32,7 @@ from agent_lessons.workbench.blame.verdict import Blame, examine
 
 CASES = tomllib.loads(Path(__file__).with_name("blame_cases.toml").read_text(encoding="utf-8"))
 REPLY_TOKENS = 16
-MODES = ("whole reply", "TEXT")
+AT_ONCE = 2
 
 
 class Log:
@@ -81,7 +82,8 @@ def request_of(case: Json) -> Json:
         made = {"id": "1", "type": "function", "function": {"name": name, "arguments": arguments}}
         messages.append({"role": "assistant", "content": "", "tool_calls": [made]})
         messages.append({"role": "tool", "tool_call_id": "1", "content": result})
-    return {"model": "local", "messages": messages, "temperature": 0, "max_tokens": REPLY_TOKENS}
+    first_sentence = {"max_tokens": REPLY_TOKENS, "stop": [". ", "\n"]}
+    return {"model": "local", "messages": messages, "temperature": 0} | first_sentence
 
 
 def answered(case: Json, server: Endpoint, log: Log) -> Call:
@@ -95,8 +97,8 @@ def answered(case: Json, server: Endpoint, log: Log) -> Call:
     return replace(bodies.call_of(request, server.url), reply=Message("assistant", reply))
 
 
-def blamed(case: Json, call: Call, model: LocalModel, text: str) -> Blame:
-    measure = Logprobs.of(model, call, text)
+def blamed(case: Json, call: Call, model: LocalModel, whole: bool) -> Blame:
+    measure = Logprobs.of(model, call, "" if whole else case["text"])
     assert measure, call.reply
     return examine(divide(call.request, case["chat"][-1].splitlines()[-1]), measure)
 
@@ -107,52 +109,45 @@ def is_right(case: Json, blame: Blame) -> bool:
     return bool(blame.causes) and case["cause"] in blame.causes[0].text
 
 
-def accuracy(cases: list[Json], server: Endpoint, log: Log, at_once: int) -> None:
-    def judge(case: Json) -> list[bool] | None:
+def accuracy(cases: list[Json], server: Endpoint, log: Log, whole: bool) -> None:
+    def judge(case: Json) -> bool | None:
         """None if the model did not give the answer, so that there is nothing to find."""
         call = answered(case, server, log)
         if not find(call.reply.content, case["text"]):
-            print(f"{case['text']}: not in the reply {call.reply.content!r}", flush=True)
+            print(f"no answer  {case['text']:12}{call.reply.content!r}\n", end="", flush=True)
             return None
-        model = LoggedModel(server, log=log)
-        blames = [blamed(case, call, model, text) for text in ("", case["text"])]
-        lines = [f"{case['text']}: {call.reply.content!r}"]
-        for mode, blame in zip(MODES, blames, strict=True):
-            scores = " ".join(f"{finding.score:5.1f}" for _, finding in blame.rows)
-            mark = "right" if is_right(case, blame) else "WRONG"
-            lines.append(f"  {mode:12}{mark}  {blame.verdict:9}{scores}")
-        print("\n".join(lines), flush=True)
-        return [is_right(case, blame) for blame in blames]
+        blame = blamed(case, call, LoggedModel(server, log=log), whole)
+        scores = " ".join(f"{finding.score:5.1f}" for _, finding in blame.rows)
+        mark = f"{'right' if is_right(case, blame) else 'WRONG':11}{case['text']:12}"
+        print(f"{mark}{blame.verdict:9}{scores:26}{call.reply.content!r}\n", end="", flush=True)
+        return is_right(case, blame)
 
-    with ThreadPoolExecutor(at_once) as pool:
+    with ThreadPoolExecutor(AT_ONCE) as pool:
         results = list(zip(cases, pool.map(judge, cases), strict=True))
     print(f"\n{server.model_id}")
     for planted, title in ((True, "The planted cause is first"), (False, "No cause is invented")):
         group = [result for case, result in results if ("cause" in case) == planted]
-        judged = [result for result in group if result]
-        counts = (f"{m} {sum(r[n] for r in judged)}/{len(judged)}" for n, m in enumerate(MODES))
-        print(f"{title}: {', '.join(counts)}; {len(group) - len(judged)} not answered")
+        right, unanswered = group.count(True), group.count(None)
+        print(f"{title}: {right}/{len(group) - unanswered}, and {unanswered} not answered")
 
 
-def cost(server: Endpoint) -> Iterator[str]:
+def cost(server: Endpoint, whole: bool) -> str:
     """As /blame is used: straight after the turn, so the server has just read the chat."""
-    for mode, text in zip(MODES, ("", CASES["long"]["text"]), strict=True):
-        # A first word that the server has not seen, so that nothing is left from an earlier run.
-        case = CASES["long"] | {"system": f"{time.time_ns() % 997}. {CASES['long']['system']}"}
-        body = {"prompt": template.prompt(server, request_of(case)), "n_predict": 1}
-        began = time.monotonic()
-        tokens = template.post(server, "/completion", body)["tokens_evaluated"]
-        reading = time.monotonic() - began
-        call, model = answered(case, server, Log(None, "")), LocalModel(server)
-        began = time.monotonic()
-        blame = blamed(case, call, model, text)
-        seconds = time.monotonic() - began
-        yield (
-            f"{mode}: {blame.calls} calls, cause {'found' if is_right(case, blame) else 'MISSED'}; "
-            f"{model.tokens_processed} tokens against {tokens} "
-            f"({model.tokens_processed / tokens:.1f}x); "
-            f"{seconds:.1f} s against {reading:.1f} s ({seconds / reading:.1f}x)"
-        )
+    # A first word that the server has not seen, so that nothing is left from an earlier run.
+    case = CASES["long"] | {"system": f"{time.time_ns() % 997}. {CASES['long']['system']}"}
+    body = {"prompt": template.prompt(server, request_of(case)), "n_predict": 1}
+    began = time.monotonic()
+    tokens = template.post(server, "/completion", body)["tokens_evaluated"]
+    reading = time.monotonic() - began
+    call, model = answered(case, server, Log(None, "")), LocalModel(server)
+    began = time.monotonic()
+    blame = blamed(case, call, model, whole)
+    seconds, processed = time.monotonic() - began, model.tokens_processed
+    return (
+        f"{blame.calls} calls, and the cause was {'first' if is_right(case, blame) else 'MISSED'}\n"
+        f"{processed} tokens, against {tokens} to read the chat once: {processed / tokens:.1f}x\n"
+        f"{seconds:.1f} s, against {reading:.1f} s: {seconds / reading:.1f}x"
+    )
 
 
 def main() -> None:
@@ -162,15 +157,14 @@ def main() -> None:
     parser.add_argument("--tuning", action="store_true", help="the tuning conversations")
     parser.add_argument("--cost", action="store_true", help="the cost on a 10-turn chat")
     parser.add_argument("--log", type=Path, metavar="FILE", help="keep answers here, and resume")
-    parser.add_argument("--at-once", type=int, default=2, metavar="N", help="conversations (2)")
+    parser.add_argument("--whole", action="store_true", help="blame the whole reply, not TEXT")
     asked = parser.parse_args()
     server = local_model.ensure_running(load_settings())
     if asked.cost:
-        for line in cost(server):
-            print(line, flush=True)
+        print(cost(server, asked.whole))
     else:
         cases = CASES["tuning" if asked.tuning else "held_out"]
-        accuracy(cases, server, Log(asked.log, server.model_id), asked.at_once)
+        accuracy(cases, server, Log(asked.log, server.model_id), asked.whole)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,8 @@
 """Starts Phoenix in the background, unless one already answers."""
 
 from contextlib import closing
+import os
+import re
 import sqlite3
 import time
 from urllib.parse import urlsplit
@@ -12,6 +14,7 @@ from agent_lessons.services.phoenix_api import PhoenixApi
 from agent_lessons.settings import Settings, make_folder
 
 START_SECONDS = 300
+_SECRET = re.compile("_KEY|_TOKEN$|SECRET|PASSWORD", re.IGNORECASE)
 
 
 def service_for(settings: Settings) -> Service:
@@ -36,7 +39,8 @@ def ensure_started(settings: Settings) -> bool:
                 f"The course's Phoenix is running on port {running.port}, not {port}. "
                 "Run `lessons down`, and it will start on the new port."
             )
-        environment = {
+        # The Playground would use any provider's key that it found, for whoever opened the page.
+        environment = dict.fromkeys(filter(_SECRET.search, os.environ), "") | {
             "PHOENIX_HOST": "127.0.0.1",
             "PHOENIX_PORT": str(port),
             "PHOENIX_GRPC_PORT": str(free_port()),

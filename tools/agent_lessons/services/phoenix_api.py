@@ -1,6 +1,7 @@
 """Phoenix's HTTP API. Its own client package loads the whole server when it is imported."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 import ssl
 from typing import Any
@@ -64,6 +65,12 @@ class PhoenixApi:
         headers = {"Content-Type": "application/x-protobuf"}
         self._request("POST", "/v1/traces", content=protobuf, headers=headers)
 
+    def get(self, path: str, **params: str) -> Any:
+        return self._data(self._request("GET", path, params=params))
+
+    def post(self, path: str, body: dict[str, Any]) -> Any:
+        return self._data(self._request("POST", path, json=body))
+
     def each(self, path: str, **params: str) -> Iterator[dict[str, Any]]:
         """Every item of a listing, through all its pages."""
         while response := self._request("GET", path, missing_ok=True, params=params):
@@ -83,6 +90,12 @@ class PhoenixApi:
                 left.append(path)
         if left:
             raise PhoenixNotDeletedError(left)
+
+    def _data(self, response: httpx2.Response | None) -> Any:
+        with suppress(ValueError, LookupError, TypeError):
+            if response is not None:
+                return response.json()["data"]
+        raise LessonError(f"{self.url} did not answer as Phoenix does. Check its version.")
 
     def _send(self, method: str, path: str, **options: Any) -> httpx2.Response:
         try:

@@ -1,9 +1,13 @@
 """Phoenix's process: the usual server, kept on loopback."""
 
+from contextlib import suppress
 import gc
 import os
+from pathlib import Path
 import sys
 from typing import Any
+
+from agent_lessons.services import playground
 
 
 def main() -> None:
@@ -11,6 +15,9 @@ def main() -> None:
     # little. Any more, or any lower priority on Windows, and a busy program would starve Phoenix.
     if sys.platform != "win32":
         os.nice(2)
+
+    for name in [name for name, value in os.environ.items() if not value]:
+        del os.environ[name]  # Phoenix takes a key that was blanked for one that is set
 
     import grpc.aio
 
@@ -26,6 +33,10 @@ def main() -> None:
     grpc.aio.server = make_loopback_server
 
     from phoenix.server.main import main as serve
+
+    # If a later Phoenix has moved what this relies on, the traces still matter more.
+    with suppress(ImportError, AttributeError):
+        playground.connect(Path.cwd())  # a service starts in the course's home
 
     gc.freeze()
     gc.set_threshold(700)  # Python's default, which this package raises for its imports

@@ -62,6 +62,7 @@ class DrivenLesson:
     def say(self, line: str) -> Turn:
         self.start()
         assert self.process and self.process.stdin
+        line = " ".join(line.splitlines())  # on a pipe, each line would be a turn of its own
         with suppress(OSError):  # if it has died, the read below says so
             self.process.stdin.write(line.encode(errors="replace") + b"\n")
             self.process.stdin.flush()

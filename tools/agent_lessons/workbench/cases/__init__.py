@@ -1,0 +1,1 @@
+"""Conversations kept as test cases, and run again."""
