@@ -55,7 +55,7 @@ def _configured(settings: Settings) -> tuple[dict[str, str], list[str]]:
 
 
 def _local(settings: Settings) -> dict[str, str]:
-    local, variables = local_model.ensure_running(settings), {}
+    local, variables = local_model.ensure_running(settings), dict[str, str]()
     for api in get_args(Api):
         if api not in settings.endpoints:
             url = local.url if api == "openai" else local.url.removesuffix("/v1")

@@ -27,7 +27,7 @@ class Spans:
         with patch.object(trace, "set_tracer_provider") as set_provider:
             self.tracing = Tracing(project, settings)
         self.provider: sdk.TracerProvider = set_provider.call_args.args[0]
-        self._tracer = self.provider.get_tracer("agent_lessons")
+        self._tracer: trace.Tracer = self.provider.get_tracer("agent_lessons")
 
     def observe(self, grouping: Grouping) -> None:
         """See the spans of every provider. A processor of ours in the script's could be dropped."""
