@@ -157,8 +157,8 @@ def test_a_workflow_a_memory_and_a_pause_do_not_split_a_turn(course, server, tur
         course,
         AGNO,
         """
-        from agno.workflow import Step, Workflow
-        Workflow(steps=[Step("a", agent=agent), Step("b", agent=agent)]).run("Write")
+        from agno.workflow import Parallel, Step, Workflow
+        Workflow(steps=[Parallel(Step(agent=agent)), Step("b", agent=agent)]).run("Write")
         agent.tools = [tool(requires_confirmation=True)(get_fare)]
         paused = agent.run("Book")
         paused.active_requirements[0].confirm()

@@ -7,12 +7,15 @@ from types import ModuleType
 from typing import Any
 from unittest.mock import patch
 
-from agent_lessons.agno_support.runner import _InTheTurn
+from agent_lessons.agno_support.runner import keep_threads_in_the_turn
 from agent_lessons.own_agent.spans import Spans
 import wrapt
 
-_RUNNERS = {"agno.agent.agent": "Agent", "agno.team.team": "Team"}
-_RUNNERS["agno.workflow.workflow"] = "Workflow"
+_RUNNERS = {
+    "agno.agent.agent": "Agent",
+    "agno.team.team": "Team",
+    "agno.workflow.workflow": "Workflow",
+}
 
 
 def trace_runs(spans: Spans) -> None:
@@ -26,10 +29,7 @@ def trace_runs(spans: Spans) -> None:
                 _instrument(spans)
                 method = partial(_again, runner, name)
             decided.set()
-        if hasattr(runner, "steps"):
-            runner.name = runner.name or "Workflow"  # the instrumentor crashes on one with no name
-        elif runner._background_executor is None:  # or a memory's call would be outside the run
-            runner._background_executor = _InTheTurn()
+        keep_threads_in_the_turn()
         return method(*args, **kwargs)
 
     def wrap(module: ModuleType) -> None:
@@ -48,10 +48,21 @@ def _again(runner: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
 
 def _instrument(spans: Spans) -> None:
     from openinference.instrumentation import agno
+    from openinference.instrumentation.agno import _workflow_wrapper
 
+    vars(_workflow_wrapper)["getattr"] = _or_default_name
     instrumentor = agno.AgnoInstrumentor()
     if instrumentor.is_instrumented_by_opentelemetry:  # with no provider, so it exports nothing
         instrumentor.uninstrument()
     # No model class is traced: the LLM spans are made from what was sent.
     with patch.object(agno, "find_model_subclasses", list):
         instrumentor.instrument(tracer_provider=spans.provider)
+
+
+def _or_default_name(part: object, attribute: str, *default: object) -> object:
+    """The instrumentor crashes on a workflow or a step whose name is None.
+
+    To name them would change the script: a step's name is in what the next step is sent.
+    """
+    value = getattr(part, attribute, *default)
+    return default[0] if attribute == "name" and value is None and default else value
