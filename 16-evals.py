@@ -51,7 +51,7 @@ def ask(agent: Agent, line: str) -> RunOutput:
 def task(input: Json) -> Json:
     agent = Agent(  # a new one for each case, so that no case can help another
         model=OpenAIChat(id=model_id()),
-        instructions="You are a helpful assistant. Answer in one short sentence.",
+        instructions="You are a helpful, concise assistant.",
         tools=[get_fare],
         db=InMemoryDb(),
         add_history_to_context=name == "stateful",
