@@ -126,7 +126,7 @@ def _stored(settings: Settings, scope: Scope) -> Iterator[Removal]:
     log = TurnLog(settings)
     if logged := [(name, user, n) for name, user, n in log.counts() if scope.has(name, user)]:
         what = f"{count(sum(n for *_, n in logged), 'logged turn')} {scope.whose}, in {where}"
-        yield Removal(what, lambda: [log.remove(name, user) for name, user, _ in logged])
+        yield Removal(what, partial(log.remove, [(name, user) for name, user, _ in logged]))
 
 
 def _maker(topics: list[str] | None) -> str:

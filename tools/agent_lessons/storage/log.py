@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from datetime import datetime
-import difflib
+from difflib import SequenceMatcher
 from itertools import takewhile
 import json
 from pathlib import Path
@@ -80,8 +80,7 @@ class TurnLog:
             raise UsageError(f"{wanted} is the start of several ids. Type more:{_listed(found)}")
         if not (recent := self.entries(1000, user_id=user)):
             raise UsageError("No turn is saved yet. Run a lesson, and say something.")
-        alike = difflib.SequenceMatcher(b=prefix[:32])
-        recent.sort(key=lambda e: alike.set_seq1(e.id[: len(prefix)]) or -alike.ratio())
+        recent.sort(key=lambda e: -SequenceMatcher(a=e.id[: len(prefix)], b=prefix[:32]).ratio())
         raise UsageError(f"No saved turn has the id {wanted}. The nearest:{_listed(recent[:3])}")
 
     def turn(self, entry: Entry) -> Turn:
@@ -102,11 +101,13 @@ class TurnLog:
         with self._reading() as connection:
             return list(connection.execute(query)) if connection else []
 
-    def remove(self, lesson: str, user: str) -> None:
+    def remove(self, owners: list[tuple[str, str]]) -> None:
+        """Every turn of each lesson and user."""
+        sql = "DELETE FROM lessons_turns WHERE lesson = ? AND user_id = ?"
         with connect(self.settings) as connection:
-            sql = "DELETE FROM lessons_turns WHERE lesson = ? AND user_id = ?"
-            connection.execute(sql, [lesson, user])
-            SharedTexts(connection, session_id(lesson, user, "")).remove_all()
+            for lesson, user in owners:
+                connection.execute(sql, [lesson, user])
+                SharedTexts(connection, session_id(lesson, user, "")).remove_all()
 
     def _select(self, columns: str, limit: int | None, only: dict[str, str | None]) -> list[Any]:
         given = {name: storable(value) for name, value in only.items() if value is not None}
@@ -141,7 +142,7 @@ def _packed(call: Call, texts: SharedTexts) -> Json:
     field = bodies.list_field(call.request)
     listed = call.request[field] if isinstance(call.request[field], list) else []
     prompt = list(takewhile(lambda entry: entry.get("role") in ("system", "developer"), listed))
-    rest = call.request | ({field: []} if listed else {})
+    rest: Json = call.request | ({field: []} if listed else {})
     packed = {name: value for name, value in vars(call).items() if name not in _FROM_REQUEST}
     return packed | {
         "request": [texts.put(part) for part in ([rest], prompt, listed[len(prompt) :])],
