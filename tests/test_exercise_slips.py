@@ -4,9 +4,9 @@ from agent_lessons.course.exercises import trial
 from agent_lessons.course.exercises.tasks import EXERCISES
 from harness import path_of
 import pytest
-from test_exercises import ANSWERS, answer
+from test_exercises import ANSWERS, MISTAKES, answer
 
-SLIPS = [(lesson, name) for lesson in ANSWERS for name in ANSWERS[lesson].get("slips", {})]
+SLIPS = [(lesson, name) for lesson in MISTAKES for name in MISTAKES[lesson].get("slips", {})]
 
 
 @pytest.mark.slow
@@ -14,6 +14,6 @@ SLIPS = [(lesson, name) for lesson in ANSWERS for name in ANSWERS[lesson].get("s
 def test_a_solution_with_a_slip_fails(tmp_path, lesson, slip):
     file = tmp_path / "answer.py"
     file.write_bytes(path_of(lesson).read_bytes())
-    answer(file, [*ANSWERS[lesson]["right"], ANSWERS[lesson]["slips"][slip]])
+    answer(file, [*ANSWERS[lesson].edits, MISTAKES[lesson]["slips"][slip]])
     with trial.trial_of(file) as attempt, pytest.raises(trial.MismatchError):
         EXERCISES[lesson].check(attempt)

@@ -1,26 +1,55 @@
 """Each untouched lesson fails its exercise, each solution passes, and a plausible slip fails."""
 
+import ast
 import tomllib
 
-from agent_lessons.course.exercises import trial
+from agent_lessons.course import catalog
+from agent_lessons.course.exercises import practice, trial
+from agent_lessons.course.exercises.answers import answers, edited
 from agent_lessons.course.exercises.tasks import EXERCISES
 from agent_lessons.errors import LessonError
 from harness import ROOT, path_of
 import pytest
 
-ANSWERS = tomllib.loads((ROOT / "tests" / "exercise_answers.toml").read_text())
+ANSWERS = answers()
+MISTAKES = tomllib.loads((ROOT / "tests" / "exercise_mistakes.toml").read_text())
 
 
 def answer(file, edits):
-    source = file.read_text(encoding="utf-8")
-    for old, new in edits:
-        assert source.count(old) == 1
-        source = source.replace(old, new)
-    file.write_text(source, encoding="utf-8")
+    file.write_text(edited(file.read_text(encoding="utf-8"), edits), encoding="utf-8")
 
 
-def test_there_is_an_exercise_with_answers_for_each_lesson_from_02_to_15():
-    assert list(EXERCISES) == list(ANSWERS) == [f"{n:02}" for n in range(2, 16)]
+def test_there_is_an_exercise_with_answers_for_each_lesson_from_02_to_16():
+    assert list(EXERCISES) == list(ANSWERS) == list(MISTAKES) == [f"{n:02}" for n in range(2, 17)]
+
+
+@pytest.mark.parametrize("lesson", EXERCISES)
+def test_every_answer_and_mistake_still_fits_its_lesson(lesson):
+    source = path_of(lesson).read_text(encoding="utf-8")
+    solved = edited(source, ANSWERS[lesson].edits)
+    slips = [edited(solved, [slip]) for slip in MISTAKES[lesson].get("slips", {}).values()]
+    for text in (solved, edited(source, MISTAKES[lesson]["wrong"]), *slips):
+        ast.parse(text)
+
+
+def test_solution_shows_the_answer_as_a_diff_and_says_why(course):
+    result = course.lessons("solution", "3")
+    assert [line for line in result.out.splitlines() if line.startswith(("- ", "+ "))] == [
+        "-            reply = ask(client, [*history, question])",
+        "+            reply = ask(client, [*history[-4:], question])",
+    ]
+    assert (result.status, "Why: A turn is two messages" in result.out) == (0, True)
+    result = course.lessons("solution", "01")
+    assert (result.status, result.err.count("\n"), "02 to 16" in result.err) == (2, 1, True)
+
+
+def test_solution_still_shows_the_edit_when_the_lesson_was_changed(tmp_path, monkeypatch, capsys):
+    (tmp_path / "15-context-budget.py").write_text("WINDOW = 5")
+    monkeypatch.setattr(catalog, "ORIGINALS", tmp_path)
+    practice.show_solution("15")
+    shown = capsys.readouterr()
+    assert "-WINDOW = 2\n+WINDOW = 1" in shown.out
+    assert "You have changed" in shown.err
 
 
 @pytest.mark.slow
@@ -29,7 +58,7 @@ def test_there_is_an_exercise_with_answers_for_each_lesson_from_02_to_15():
 def test_only_a_right_answer_passes(tmp_path, lesson, kind):
     file = tmp_path / "answer.py"
     file.write_bytes(path_of(lesson).read_bytes())
-    answer(file, ANSWERS[lesson].get(kind, []))
+    answer(file, ANSWERS[lesson].edits if kind == "right" else MISTAKES[lesson].get(kind, []))
     with trial.trial_of(file) as attempt:
         if kind == "right":
             assert EXERCISES[lesson].check(attempt) is None
@@ -40,13 +69,14 @@ def test_only_a_right_answer_passes(tmp_path, lesson, kind):
                 EXERCISES[lesson].check(attempt)
 
 
+@pytest.mark.slow
 def test_from_the_task_to_a_pass_without_calling_the_learners_endpoint(course, server):
     assert "last two turns" in course.lessons("exercise", "10").out
     failure = course.lessons("check", "10")
     assert failure.status == 1
     assert all(words in failure.out for words in ("Expected", "Yours", "user: one", "Hint:"))
 
-    answer(course.folder / "exercises" / "10-session-history.py", ANSWERS["10"]["right"])
+    answer(course.folder / "exercises" / "10-session-history.py", ANSWERS["10"].edits)
     assert "left as it is" in course.lessons("exercise", "10").err
     assert course.lessons("check", "10").status == 0
     assert "passed" in course.lessons().out

@@ -25,6 +25,9 @@ def add_to(group: Group) -> None:
     check.add_argument("lesson", metavar="NN", help="a lesson's number")
     check.add_argument("file", nargs="?", type=Path, metavar="FILE", help="if not in exercises/")
 
+    solution = group.add("solution", "show an exercise's answer as a diff, and why", _solution)
+    solution.add_argument("lesson", metavar="NN", help="a lesson's number")
+
     init = group.add("init", "write an editable copy of the course; never overwrites", _init)
     init.add_argument("folder", type=Path, metavar="DIR", help="where to write it")
 
@@ -53,6 +56,12 @@ def _check(asked: Namespace) -> int:
     from agent_lessons.course.exercises.practice import check
 
     return check(asked.lesson, asked.file, settings().home)
+
+
+def _solution(asked: Namespace) -> int:
+    from agent_lessons.course.exercises.practice import show_solution
+
+    return show_solution(asked.lesson)
 
 
 def _init(asked: Namespace) -> int:

@@ -1,1 +1,1 @@
-"""One exercise for each lesson from 02 to 15, judged by what the learner's file sends."""
+"""One exercise for each lesson from 02 to 16, judged by what the learner's file sends."""

@@ -1,6 +1,7 @@
-"""`lessons exercise` and `lessons check`."""
+"""`lessons exercise`, `lessons check` and `lessons solution`."""
 
 from contextlib import suppress
+import difflib
 import os
 from pathlib import Path
 import textwrap
@@ -9,6 +10,7 @@ from agent_lessons import console
 from agent_lessons.console import out
 from agent_lessons.course import catalog
 from agent_lessons.course.catalog import LessonFile
+from agent_lessons.course.exercises.answers import answers, edited
 from agent_lessons.course.exercises.tasks import EXERCISES, Exercise
 from agent_lessons.course.exercises.trial import MismatchError, trial_of
 from agent_lessons.errors import LessonError, UsageError
@@ -18,6 +20,7 @@ from rich.table import Table
 from rich.text import Text
 
 FOLDER = Path("exercises")
+_DIFF_STYLES = {"+": "green", "-": "red", "@": "dim"}
 
 
 def hand_out(number: str) -> int:
@@ -51,9 +54,27 @@ def check(number: str, file: Path | None, home: Path) -> int:
         table.add_row(_shown(mismatch.expected), _shown(mismatch.found))
         out.print(table)
         out.print(f"\nTask: {exercise.task}\nHint: {exercise.hint}")
+        out.print(f"Stuck? `lessons solution {lesson.number}` shows an answer.", style="dim")
         return 1
     progress.record(home, lesson.name, "passed")
     out.print(f"Exercise {lesson.number} passed.", style="bold green")
+    return 0
+
+
+def show_solution(number: str) -> int:
+    lesson, exercise = _find(number)
+    answer, name = answers()[lesson.number], lesson.path.name
+    before = lesson.path.read_text(encoding="utf-8", errors="replace")
+    if (after := edited(before, answer.edits)) is None:
+        console.note(
+            f"You have changed {name}, so this shows only the lines that the answer edits."
+        )
+        before, after = ("\n...\n".join(texts) for texts in zip(*answer.edits, strict=True))
+    out.print(Text(f"Exercise {lesson.number}: {exercise.task}\n", "bold"))
+    texts = before.splitlines(), after.splitlines()
+    for line in difflib.unified_diff(*texts, name, f"{FOLDER.name}/{name}", lineterm=""):
+        out.print(Text(printable(line), _DIFF_STYLES.get(line[:1], "")), soft_wrap=True)
+    out.print(Text(f"\nWhy: {answer.why}"))
     return 0
 
 
@@ -78,7 +99,8 @@ def _write_whole(file: Path, text: str) -> None:
 def _find(number: str) -> tuple[LessonFile, Exercise]:
     lesson = catalog.original(number)
     if lesson.number not in EXERCISES:
-        raise UsageError(f"Lesson {lesson.number} has no exercise. Choose from 02 to 15.")
+        choices = f"{min(EXERCISES)} to {max(EXERCISES)}"
+        raise UsageError(f"Lesson {lesson.number} has no exercise. Choose from {choices}.")
     return lesson, EXERCISES[lesson.number]
 
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import cycle
 import json
 
 from agent_lessons.course.exercises.trial import Sent, Trial, expect, expect_in
 from agent_lessons.errors import LessonError
-from agent_lessons.scripted import Reply
+from agent_lessons.scripted import Json, Reply
 
 Check = Callable[[Trial], None]
 
@@ -274,3 +275,28 @@ def _smaller_window(trial: Trial) -> None:
     expect_in("request 6's system prompt", "Note B", sent.system(6))
     if "Note A" not in sent.last(5):  # a note may leave the prompt only by being rewritten
         expect_in("request 6's system prompt", "Note A", sent.system(6))
+
+
+@exercise(
+    "16",
+    'The evaluator reply() passes "127 euros" where the answer is "27". Make it pass a reply only '
+    "if the answer stands there as a whole word or number.",
+    r"Splitting at spaces would fail a right reply that ends with a full stop. See \b in re.",
+)
+def _stricter_evaluator(trial: Trial) -> None:
+    verdicts = {
+        "Porto": {"It costs 127 euros.": "fail", "It costs \u20ac27, one way.": "pass"},
+        "the ticket": {"34.": "pass", "It costs 340 euros.": "fail"},
+        "week": {"Not 17, but 7": "pass", "I do not know.": "fail"},
+    }
+    replies = {words: cycle(texts) for words, texts in verdicts.items()}
+
+    def respond(request: Json) -> str:
+        asked = str(request["messages"][-1]["content"])
+        return next((next(texts) for words, texts in replies.items() if words in asked), "Yes.")
+
+    scores = [score for score in trial.run(respond=respond).scores if score["name"] == "reply"]
+    found = {score["output"].get("reply"): "pass" if score["score"] else "fail" for score in scores}
+    for texts in verdicts.values():
+        for text, verdict in texts.items():
+            expect(f'the score of reply() for "{text}"', verdict, found.get(text, "none"))

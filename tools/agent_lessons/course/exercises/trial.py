@@ -1,6 +1,6 @@
 """Runs a learner's file against the scripted server, and gives a check what it sent."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 import os
@@ -10,8 +10,9 @@ import subprocess
 import sys
 from tempfile import TemporaryDirectory
 
+from agent_lessons.course.exercises.experiments import ExperimentServer
 from agent_lessons.errors import LessonError
-from agent_lessons.scripted import Json, Reply, Server, Span, without_settings
+from agent_lessons.scripted import Json, Reply, Span, without_settings
 import psutil
 
 TIME_LIMIT = 60
@@ -34,10 +35,11 @@ def expect_in(what: str, wanted: str, found: str) -> None:
 
 @dataclass(frozen=True)
 class Sent:
-    """What one run of the file sent: its requests, and its spans."""
+    """What one run of the file sent: its requests, its spans, and its evaluators' scores."""
 
     requests: Sequence[Json]
     spans: Sequence[Span]
+    scores: Sequence[Json]
 
     def request(self, number: int) -> Json:
         if number > len(self.requests):
@@ -67,9 +69,15 @@ class Trial:
     file: Path
     home: Path
 
-    def run(self, *lines: str, script: Sequence[Reply | str] = ()) -> Sent:
+    def run(
+        self,
+        *lines: str,
+        script: Sequence[Reply | str] = (),
+        respond: Callable[[Json], str] | None = None,
+    ) -> Sent:
         """Type the lines into the file. Once `script` is used up, the model says "Reply N."."""
-        with Server(*script) as server:
+        with ExperimentServer(*script) as server:
+            server.respond = respond or server.respond
             folders = ("LESSONS_HOME", "LESSONS_CACHE", "TMPDIR", "TEMP", "TMP")
             places = dict.fromkeys(folders, str(self.home))
             offline = {"HF_HUB_OFFLINE": "1", "PYTHONUTF8": "1", "LESSONS_USER": "learner"}
@@ -77,7 +85,7 @@ class Trial:
             keys = {"OPENAI_API_KEY": "none", "ANTHROPIC_API_KEY": "none"}
             environment = without_settings(os.environ) | server.settings() | places | offline | keys
             self._execute("".join(f"{line}\n" for line in lines), environment)
-        return Sent(server.requests, server.spans)
+        return Sent(server.requests, server.spans, server.scores)
 
     def _execute(self, typed: str, environment: dict[str, str]) -> None:
         log = self.home / "stderr.txt"
