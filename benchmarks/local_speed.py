@@ -1,72 +1,123 @@
-"""The local model's speed: against llama-server, with its prompt cache, and beside Phoenix."""
+"""The local model's speed: against an earlier release, the memory, its cache, and Phoenix."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 import os
 from pathlib import Path
-import shutil
+import secrets
 from statistics import median
 import subprocess
+import sys
 from tempfile import TemporaryDirectory
 import time
-from typing import Any
 
 from agent_lessons.course import catalog
+from agent_lessons.errors import LessonError, UsageError
 from agent_lessons.scripted import Server, without_settings
 from agent_lessons.services import local_model, phoenix
 from agent_lessons.services.background import free_port
 from agent_lessons.services.model_files import chosen_model
-from agent_lessons.services.model_server import CONTEXT_TOKENS, thread_count
+from agent_lessons.services.model_server import thread_count
+from agent_lessons.services.template import post, prompt
 from agent_lessons.settings import Endpoint, Settings
 from agent_lessons.turns.record import Turn
 from agent_lessons.workbench.driver import DrivenLesson
 import httpx2
+import numpy as np
 from overhead import Row
 
-PROMPT = "The train leaves the city in the morning and follows the river north. " * 6
-FOODS = "cod rice bread soup cheese figs tea cake beans tuna".split()  # noqa: SIM905
-
-
-def post(server: Endpoint, path: str, **body: object) -> Any:
-    url, headers = server.url.removesuffix("/v1") + path, {"Authorization": f"Bearer {server.key}"}
-    return httpx2.post(url, json=body, headers=headers, timeout=900, trust_env=False).json()
+PROMPT = "The train leaves the city in the morning and follows the river north. " * 3
+FOODS = ("cod", "rice", "bread")
+CODE = """def total(fares, city, travellers):
+    if city not in fares:
+        raise ValueError(f"No trains go to {city}.")
+    if travellers < 1:
+        raise ValueError("Somebody has to travel.")
+    price = fares[city] * travellers
+    return round(price * 0.9) if travellers > 9 else price"""
+TASKS = {  # what is asked, and how many tokens of the reply are timed
+    "a code edit": (f"Rename price to cost. Reply with the code alone.\n\n{CODE}", 64),
+    "prose": ("Describe a train journey along a river, in one paragraph.", 40),
+}
 
 
 def timings(server: Endpoint) -> dict[str, float]:
-    body = {"prompt": PROMPT, "n_predict": 32, "cache_prompt": False, "ignore_eos": True}
-    return dict(post(server, "/completion", **body)["timings"])
+    body = {"prompt": PROMPT, "n_predict": 16, "cache_prompt": False, "ignore_eos": True}
+    return dict(post(server, "/completion", body)["timings"])
 
 
-def against_llama_server(settings: Settings) -> Iterator[Row]:
-    what = "Local model against llama-server, tokens a second"
-    if not (program := shutil.which("llama-server")):
-        yield what, "not measured: llama-server is not on the PATH", ""
+def _written_a_second(servers: Sequence[Endpoint], task: str) -> list[float]:
+    """Every server gets the very same text, whatever its own template would make of it."""
+    question, tokens = TASKS[task]
+    text = prompt(servers[0], {"messages": [{"role": "user", "content": question}]})
+    body = {"prompt": text, "n_predict": tokens, "temperature": 0}
+    rates: dict[str, list[float]] = {server.url: [] for server in servers}
+    for server in (*servers, *reversed(servers)):  # so that a drift in speed falls on all alike
+        rates[server.url] += [post(server, "/completion", body)["timings"]["predicted_per_second"]]
+    return [median(measured) for measured in rates.values()]
+
+
+def against_release(settings: Settings, checkout: Path | None) -> Iterator[Row]:
+    what = "Tokens written a second against the earlier release's server"
+    if not checkout:
+        yield what, "not measured: give --released DIR", ""
         return
-    ours, port = local_model.ensure_running(settings), free_port()
-    theirs = Endpoint(f"http://127.0.0.1:{port}", "none", "")
-    options = f"--host 127.0.0.1 --port {port} -t {thread_count()} -c {CONTEXT_TOKENS} -np 1"
-    command = [program, "-m", str(chosen_model(settings).path), *options.split()]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+    if not (checkout / "tools/agent_lessons/services/model_server.py").is_file():
+        raise UsageError(f"{checkout} has no model server. Give --released a clone of the course.")
+    ours = local_model.ensure_running(settings)
+    with _server_of(checkout, chosen_model(settings).path) as theirs:
+        for task in TASKS:
+            now, before = _written_a_second([ours, theirs], task)
+            yield f"{what}, {task}", f"{now / before:.2f}x ({now:.1f} against {before:.1f})", ""
+
+
+@contextmanager
+def _server_of(checkout: Path, model: Path) -> Iterator[Endpoint]:
+    port, key = str(free_port()), secrets.token_hex(16)
+    server = Endpoint(f"http://127.0.0.1:{port}/v1", key, "earlier")
+    module = "agent_lessons.services.model_server"
+    with subprocess.Popen(
+        [sys.executable, "-P", "-m", module, "benchmark", str(model), server.model_id, port],
+        env=os.environ | {"PYTHONPATH": str(checkout / "tools"), "LESSONS_MODEL_KEY": key},
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+    ) as process:
         try:
-            while process.poll() is None and not _is_up(theirs):
+            while not _is_up(server):
+                if process.poll() is not None:
+                    raise LessonError(f"The server in {checkout} did not start. Free some memory.")
                 time.sleep(0.5)
-            runs = [(timings(ours), timings(theirs)) for _ in range(3)]
+            yield server
         finally:
             process.kill()
-    for name, key in (("read", "prompt_per_second"), ("written", "predicted_per_second")):
-        mine, other = (median(run[side][key] for run in runs) for side in (0, 1))
-        yield (
-            f"{what} {name}",
-            f"{mine / other:.2f}x ({mine:.1f} against {other:.1f})",
-            "1x or more",
-        )
 
 
 def _is_up(server: Endpoint) -> bool:
     with suppress(httpx2.HTTPError):
         return httpx2.get(f"{server.url}/health", trust_env=False).is_success
     return False
+
+
+def against_memory(settings: Settings) -> Iterator[Row]:
+    """To write a token is to read every weight, so the memory's bandwidth is the ceiling."""
+    [rate] = _written_a_second([local_model.ensure_running(settings)], "prose")
+    used, available = rate * chosen_model(settings).path.stat().st_size / 1e9, _bandwidth() / 1e9
+    figures = f"{rate:.1f} tokens a second: {used:.1f} GB/s against {available:.1f}"
+    what = "Weights read while writing prose, against the memory's bandwidth"
+    yield what, f"{used / available:.2f}x ({figures})", ""
+
+
+def _bandwidth() -> float:
+    """The most bytes a second that as many threads as the model has can read."""
+    numbers, threads, seconds = np.ones(2**28, np.int32), thread_count(), []
+    with ThreadPoolExecutor(threads) as pool:
+        for _ in range(7):
+            began = time.perf_counter()
+            list(pool.map(np.max, np.array_split(numbers, threads)))
+            seconds.append(time.perf_counter() - began)
+    return numbers.nbytes / min(seconds)
 
 
 def prompt_cache(settings: Settings) -> Iterator[Row]:
@@ -77,7 +128,7 @@ def prompt_cache(settings: Settings) -> Iterator[Row]:
         ("14", ["14"]),
         ("compare", ["09", "10"]),
     ]:
-        turns = _tenth_turns(model, numbers)
+        turns = _last_turns(model, numbers)
         calls = [call for turn in turns for call in turn.calls]
         read = sum((call.tokens_in or 0) - (call.tokens_cached or 0) for call in calls)
         # New tokens: each new message in its chat markup, and the markup that asks for a reply.
@@ -90,12 +141,12 @@ def prompt_cache(settings: Settings) -> Iterator[Row]:
             + "<|im_start|>assistant\n<think>\n\n</think>\n"
             for call in calls
         )
-        new = len(post(model, "/tokenize", content=new_text)["tokens"])
-        what = f"Tokens read at turn 10 against its new tokens, {name}"
+        new = len(post(model, "/tokenize", {"content": new_text})["tokens"])
+        what = f"Tokens read at turn {len(FOODS)} against its new tokens, {name}"
         yield what, f"{read / new:.2f}x ({read} against {new})", "1.2x"
 
 
-def _tenth_turns(model: Endpoint, numbers: Sequence[str]) -> list[Turn]:
+def _last_turns(model: Endpoint, numbers: Sequence[str]) -> list[Turn]:
     with Server() as collector, TemporaryDirectory() as home, ExitStack() as stack:
         environment = without_settings(os.environ) | {
             "OPENAI_BASE_URL": model.url,
@@ -118,7 +169,7 @@ def beside_phoenix(settings: Settings) -> Iterator[Row]:
 
     model = local_model.ensure_running(settings)
     idle, busy = [], []
-    for _ in range(5):
+    for _ in range(3):
         idle.append(seconds())
         with TemporaryDirectory() as home:
             url = f"http://127.0.0.1:{free_port()}"

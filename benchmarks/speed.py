@@ -1,6 +1,7 @@
 """Measures each kind of waiting as a ratio within one run. Use an idle Linux or macOS machine."""
 
 import argparse
+from pathlib import Path
 
 from agent_lessons import console
 from agent_lessons.settings import load_settings
@@ -10,7 +11,8 @@ import overhead
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help="replies starts long llama cache phoenix (all)")
+    parser.add_argument("parts", nargs="*", help="replies starts long release memory cache phoenix")
+    parser.add_argument("--released", type=Path, metavar="DIR", help="an earlier release's clone")
     parser.add_argument("--postgres", default="", metavar="URL", help="a database to write to")
     options = parser.parse_args()
     with console.named_errors():
@@ -19,7 +21,8 @@ def main() -> None:
             "replies": overhead.replies(),
             "starts": overhead.starts(),
             "long": overhead.long_chats(options.postgres),
-            "llama": local_speed.against_llama_server(settings),
+            "release": local_speed.against_release(settings, options.released),
+            "memory": local_speed.against_memory(settings),
             "cache": local_speed.prompt_cache(settings),
             "phoenix": local_speed.beside_phoenix(settings),
         }

@@ -11,7 +11,7 @@ import psutil
 
 CONTEXT_TOKENS = 8192
 MAX_REPLY_TOKENS = 1024  # a small model that starts repeating itself must stop some time
-MATCHED_TOKENS, GUESSED_TOKENS = 3, 8
+MATCHED_TOKENS, GUESSED_TOKENS = 4, 4  # on a CPU, checking a long wrong guess costs whole tokens
 IDLE_SECONDS = 30 * 60
 TEMPLATE = Path(__file__).parents[1] / "material" / "chat_template.jinja"
 
