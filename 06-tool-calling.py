@@ -32,15 +32,8 @@ from openinference.instrumentation.openai import OpenAIInstrumentor
 
 MAX_STEPS = 6
 FARES = {"porto": 27, "faro": 23, "coimbra": 19, "braga": 34}
-SYSTEM = (
-    "You are a concise travel assistant. You know no fares: first look up each city. "
-    "Then, for several tickets, calculate the total."
-)
-# With tools on offer, a small model refuses questions that need none, until it sees one answered.
-EXAMPLE = [
-    {"role": "user", "content": "Which river runs through Paris?"},
-    {"role": "assistant", "content": "The Seine."},
-]
+SYSTEM = """You are a friendly, concise assistant. You answer general questions directly. You know \
+no train fares: look up each city first, and then calculate any total."""
 
 
 def lookup(city: str) -> str:
@@ -111,5 +104,5 @@ if __name__ == "__main__":
     with start(__file__) as lesson:
         OpenAIInstrumentor().instrument()
         client = OpenAI(**client_limits())
-        messages: list[Any] = [{"role": "system", "content": SYSTEM}, *EXAMPLE]
+        messages: list[Any] = [{"role": "system", "content": SYSTEM}]
         lesson.chat(lambda line: answer(client, messages, line), history=messages)

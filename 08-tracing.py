@@ -40,15 +40,8 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 
 MAX_STEPS = 6
 FARES = {"porto": 27, "faro": 23, "coimbra": 19, "braga": 34}
-SYSTEM = (
-    "You are a concise travel assistant. You know no fares: first look up each city. "
-    "Then, for several tickets, calculate the total."
-)
-# With tools on offer, a small model refuses questions that need none, until it sees one answered.
-EXAMPLE = [
-    {"role": "user", "content": "Which river runs through Paris?"},
-    {"role": "assistant", "content": "The Seine."},
-]
+SYSTEM = """You are a friendly, concise assistant. You answer general questions directly. You know \
+no train fares: look up each city first, and then calculate any total."""
 
 
 def lookup(city: str) -> str:
@@ -171,5 +164,5 @@ if __name__ == "__main__":
         # This sends each span as it ends. A busy service would use BatchSpanProcessor.
         provider.add_span_processor(SimpleSpanProcessor(exporter))
         client = OpenAI(**client_limits())
-        messages: list[Any] = [{"role": "system", "content": SYSTEM}, *EXAMPLE]
+        messages: list[Any] = [{"role": "system", "content": SYSTEM}]
         lesson.chat(lambda line: traced_answer(client, messages, line), history=messages)

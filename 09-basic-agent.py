@@ -8,14 +8,14 @@ Run
     uv run 09-basic-agent.py
 
 Try
-    > Write a haiku about coding.
-    > What did I just ask you?
+    > My name is Ada. Write a haiku about coding.
+    > What is my name?
     > Make it funnier, in under 20 words.
     Then type /sent.
 
 Observe in Phoenix
     - Each line is one trace with one LLM span: its messages, output, latency and tokens.
-    - Every request has two messages. The haiku is in neither, so the model can only guess.
+    - Every request has two messages. Your name and the haiku are in neither.
     - The system message has your instruction, and Agno's line about Markdown.
 
 Reset
@@ -26,8 +26,8 @@ from agent_lessons import OpenAIChat, model_id, start
 from agno.agent import Agent
 from openinference.instrumentation.agno import AgnoInstrumentor
 
-INSTRUCTIONS = """You are a helpful, concise assistant.
-If the user refers to an earlier message and there is none, say only: I see no earlier message."""
+INSTRUCTIONS = """You are a helpful, concise assistant. If you cannot recall something, say: \
+I don't remember."""
 
 with start(__file__) as lesson:
     AgnoInstrumentor().instrument()  # from here on, each run is traced in Phoenix

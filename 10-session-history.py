@@ -9,8 +9,8 @@ Run
     uv run 10-session-history.py --continue        (pick up your latest session)
 
 Try
-    > Write a haiku about coding.
-    > What did I just ask you?
+    > My name is Ada. Write a haiku about coding.
+    > What is my name?
     > Make it funnier, in under 20 words.
     Then type /sent.
 
@@ -29,8 +29,8 @@ from agent_lessons import OpenAIChat, SqliteDb, model_id, start
 from agno.agent import Agent
 from openinference.instrumentation.agno import AgnoInstrumentor
 
-INSTRUCTIONS = """You are a helpful, concise assistant.
-If the user refers to an earlier message and there is none, say only: I see no earlier message."""
+INSTRUCTIONS = """You are a helpful, concise assistant. If you cannot recall something, say: \
+I don't remember."""
 
 with start(__file__, stores=True) as lesson:
     AgnoInstrumentor().instrument()  # from here on, each run is traced in Phoenix

@@ -24,18 +24,14 @@ from collections.abc import Iterator
 
 from agent_lessons import OpenAIChat, model_id, start
 from agno.agent import Agent
-from agno.models.message import Message
 from agno.run.agent import RunOutputEvent, RunPausedEvent
 from agno.tools import tool
 from openinference.instrumentation.agno import AgnoInstrumentor
 
 FARES = {"porto": 27, "faro": 23, "coimbra": 19, "braga": 34}
 REFUSAL = "The user did not allow this, so it was not done. Tell them so, and do not try again."
-# With tools on offer, a small model refuses questions that need none, until it sees one answered.
-EXAMPLE = [
-    Message(role="user", content="Which river runs through Paris?", add_to_agent_memory=False),
-    Message(role="assistant", content="The Seine.", add_to_agent_memory=False),
-]
+INSTRUCTIONS = """You are a friendly, concise assistant. You chat, and you answer general \
+questions directly. Only train fares and bookings need a tool."""
 
 
 def get_fare(city: str) -> str:
@@ -61,9 +57,8 @@ with start(__file__, stores=True) as lesson:
     agent = Agent(
         name="Helpful Assistant",
         model=OpenAIChat(id=model_id()),
-        instructions="You are a helpful, concise assistant.",
+        instructions=INSTRUCTIONS,
         tools=[get_fare, book_ticket],
-        additional_input=[*EXAMPLE],  # sent after the system prompt, and never saved
         db=lesson.db,
         user_id=lesson.user_id,
         add_history_to_context=True,  # lesson 10, so that "book it" has a meaning

@@ -24,7 +24,6 @@ import sys
 
 from agent_lessons import Lesson, OpenAIChat, model_id, start
 from agno.agent import Agent
-from agno.models.message import Message
 from agno.tools.mcp import MCPTools
 from mcp import StdioServerParameters
 from openinference.instrumentation.agno import AgnoInstrumentor
@@ -33,11 +32,8 @@ FARES = {"porto": 27, "faro": 23, "coimbra": 19, "braga": 34}
 SERVER = StdioServerParameters(
     command=sys.executable, args=["-P", "-m", "agent_lessons.timetable_server"]
 )
-# With tools on offer, a small model refuses questions that need none, until it sees one answered.
-EXAMPLE = [
-    Message(role="user", content="Which river runs through Paris?", add_to_agent_memory=False),
-    Message(role="assistant", content="The Seine.", add_to_agent_memory=False),
-]
+INSTRUCTIONS = """You are a friendly, concise assistant. You chat, and you answer general \
+questions directly. Only train fares and times need a tool."""
 
 
 def get_fare(city: str) -> str:
@@ -53,9 +49,8 @@ async def main(lesson: Lesson) -> None:
         agent = Agent(
             name="Helpful Assistant",
             model=OpenAIChat(id=model_id()),
-            instructions="You are a helpful, concise assistant.",
+            instructions=INSTRUCTIONS,
             tools=[get_fare, timetable],
-            additional_input=[*EXAMPLE],  # sent after the system prompt, and never saved
             db=lesson.db,
             user_id=lesson.user_id,
             session_id=lesson.session_id,

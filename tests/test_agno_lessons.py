@@ -192,13 +192,13 @@ def test_12_piped_input_cannot_approve_and_the_model_is_told(course, server):
 
 
 @pytest.mark.parametrize("lesson", ["12", "13"])
-def test_a_tool_lesson_replays_its_turns_and_sends_its_example_once(course, server, lesson):
+def test_a_tool_lesson_replays_its_turns_with_their_tool_results(course, server, lesson):
     server.script += [call("get_fare", city="Braga"), "34."]
     course.run(lesson, "To Braga?", "And back?", "Thanks", "/new", "Hello")
-    example, result = said(server.requests[0])[:-1], "One ticket to Braga costs 34 euros."
+    result = "One ticket to Braga costs 34 euros."
     turns = ["To Braga?", "", result, "34.", "And back?", "Reply 3.", "Thanks"]
-    assert said(server.requests[3]) == [*example, *turns]
-    assert said(server.requests[4]) == [*example, "Hello"]
+    assert said(server.requests[3]) == turns
+    assert said(server.requests[4]) == ["Hello"]
 
 
 def test_12_still_sends_the_earlier_turns_after_a_pause(course, server):

@@ -248,7 +248,7 @@ def test_08_nests_its_spans_and_exports_to_a_second_back_end(course, server):
         (s for s in server.spans if s.parent_id == agent.span_id), key=lambda s: s.start
     )
     assert [span.kind for span in inside] == ["LLM", "TOOL", "LLM"]
-    assert inside[2].attributes["llm.input_messages.5.message.content"].endswith("27 euros.")
+    assert inside[2].attributes["llm.input_messages.3.message.content"].endswith("27 euros.")
     assert inside[2].attributes["llm.token_count.completion"] == 2
     assert {span.span_id for span in other.spans} == {span.span_id for span in server.spans}
     assert other.headers[0]["x-team"] == "for-the-other-one"
@@ -281,7 +281,7 @@ def test_08_exports_none_of_its_spans_without_its_processor(course, server):
 def test_08_keeps_every_message_of_a_long_chat_and_survives_broken_text(course, server):
     server.script.append("lone \ud800")
     assert course.run("08", *(f"line {n}" for n in range(33))).status == 0
-    assert of_kind(server, "LLM")[-1].attributes["llm.input_messages.3.message.content"] == "line 0"
+    assert of_kind(server, "LLM")[-1].attributes["llm.input_messages.1.message.content"] == "line 0"
 
 
 def test_spans_from_the_global_provider_still_arrive_once(course, server):
