@@ -161,6 +161,7 @@ def test_in_a_chat_it_draws_the_request_and_changes_nothing(course, server):
     assert barred.split()[:6] == ["2", "user", "My", "seat", "is", "47."]
     assert len(barred) <= 80
     assert "\x1b" not in screen
+    assert "--without 2 --without 3\n" in result.err
     assert "Sent. It was in message 2" in result.err
     assert "/blame [TEXT]" in result.err
     assert said(server.requests[-1])[::2] == [*lines, "Bye now."]

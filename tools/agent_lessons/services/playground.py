@@ -24,8 +24,9 @@ def connect(home: Path) -> None:
 
     async def local_first(**asked: Any) -> Any:
         started = (service.last_started() for service in started_services(home))
-        named = [model for model in started if model and model.label == asked["model_name"]]
         provider = asked["model_provider"].name
+        name = asked["model_name"].removeprefix(f"{provider.lower()}/")  # as litellm writes it
+        named = [model for model in started if model and model.label == name]
         if not named or provider not in ("OPENAI", "ANTHROPIC"):
             return await usual(**asked)
         if not (running := next((model for model in named if model.process()), None)):

@@ -55,6 +55,8 @@ def blame(settings: Settings, turn: Turn, asked: Asked, shown_on: Console = cons
 
     size = len(divided.parts)
     most = asked.most_calls or min(MOST_CALLS, measure.opening_calls + 3 * size + 2)
+    if most <= measure.opening_calls:
+        raise UsageError(f"Raise --max-calls above {measure.opening_calls}, or no part is tried.")
     usual = min(most, measure.opening_calls + usual_calls(size) + measure.noisy)
     if size and destination.may_cost_money:
         tokens = f", of up to {call.tokens_in:,} tokens each" if call.tokens_in else ""

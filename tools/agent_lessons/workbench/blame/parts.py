@@ -51,10 +51,14 @@ class Divided:
     def question_text(self) -> str:
         """Without the passages that were put round it."""
         beside = (i for i, part in enumerate(self.parts) if self.question in part.messages)
-        return bodies.message_of(bodies.entries(self.without(beside))[self.question - 1]).text
+        return bodies.message_of(self.entries_without(beside)[self.question]).text
 
     def without(self, indexes: Iterable[int]) -> Json:
-        entries: dict[int, Json] = dict(enumerate(bodies.entries(self.request), 1))
+        return bodies.with_entries(self.request, list(self.entries_without(indexes).values()))
+
+    def entries_without(self, indexes: Iterable[int]) -> dict[int, Json]:
+        """The messages that are left, under their old numbers."""
+        entries = dict(enumerate(bodies.entries(self.request), 1))
         for index in sorted(indexes, reverse=True):  # so that no cut moves one that is to come
             part = self.parts[index]
             for number in part.messages:
@@ -62,7 +66,7 @@ class Divided:
                     entries[number] = entry
                 else:
                     del entries[number]
-        return bodies.with_entries(self.request, list(entries.values()))
+        return entries
 
 
 def divide(request: Json, said: str) -> Divided:
@@ -126,7 +130,7 @@ def _round_the_question(entry: Json, number: int, said: str) -> list[Part]:
 def _paragraphs(entry: Json, number: int, plain: Kind) -> Iterator[Part]:
     for slot, (holder, key) in enumerate(text_slots(entry)):
         text = holder[key]
-        for start, end, heading in _pieces(text):
+        for start, end, heading in _pieces(text, at_labels=plain != "system"):
             words, kind = text[start:end].strip().removesuffix(","), plain
             if heading is not None and _MEMORIES.search(heading):
                 kind = "memory"
@@ -136,13 +140,15 @@ def _paragraphs(entry: Json, number: int, plain: Kind) -> Iterator[Part]:
                 yield Part(kind, (number,), words, Cut(slot, start, end))
 
 
-def _pieces(text: str) -> Iterator[tuple[int, int, str | None]]:
+def _pieces(text: str, at_labels: bool) -> Iterator[tuple[int, int, str | None]]:
     """Each paragraph, and each item of a list with the tag or the line that it stands under."""
     starts: list[tuple[int, str | None, bool]] = []  # where, under what, and whether it is a piece
     tag, heading, at, goes_on = None, "", 0, False
     while at < len(text):
-        line = text[at:].partition("\n")[0]
+        end = text.find("\n", at)
+        line = text[at:end] if end >= 0 else text[at:]
         after, words = at + len(line) + 1, line.strip()
+        stands_alone = (at_labels and _LABEL.match(line)) or _MEMORIES.search(tag or "")
         if marker := _TAG.fullmatch(words):
             tag, goes_on = None if marker[1] else marker[2], False
             starts.append((at, None, False))
@@ -153,7 +159,7 @@ def _pieces(text: str) -> Iterator[tuple[int, int, str | None]]:
         elif item := _ITEM.match(line):
             starts.append((at, tag or (item[0] if line[0] == "<" else heading), True))
             goes_on = True
-        elif words and (not goes_on or _LABEL.match(line) or _MEMORIES.search(tag or "")):
+        elif words and (not goes_on or stands_alone):
             starts.append((at, tag, True))
             heading, goes_on = words if words.endswith(":") else "", True
         else:

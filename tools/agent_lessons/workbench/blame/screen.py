@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 from itertools import groupby
 import math
+import re
 
 from agent_lessons.text import count, printable
+from agent_lessons.turns import bodies
 from agent_lessons.turns.record import Call, Turn
 from agent_lessons.workbench.blame.logprobs import MOST_TOKENS, Logprobs
 from agent_lessons.workbench.blame.parts import NO_RESULT, Divided, Part
@@ -19,6 +21,7 @@ _MARGIN, _BAR, _FIGURE = 14, 14, 7
 _STYLES = {"alone": "bold red", "either": "bold yellow"}
 _LABELS = {"memory": "memory", "passage": "passage", "result": "result"}
 _MOST_IN_A_GROUP = 2
+_PLAIN = re.compile(r"[\w .,:;'()?-]{1,80}")
 
 Row = tuple[int, str, str, str, int, Text]  # number, label, words, style, most lines, bar
 
@@ -47,19 +50,30 @@ def show(
     screen.print()
     say(screen, blame.summary, "bold")
     if blame.calls:
-        say(screen, method(measure, blame), "dim")
-    if causes := blame.causes:
-        whole = (
-            [part for part in causes if not part.cut] if blame.verdict == "either" else causes[:1]
-        )
-        flags = [f"--without {n}" for part in whole if not part.cut for n in part.messages]
-        flags = flags or [f'--set {causes[0].messages[0]}="..."']
-        flags += [f"--call {number}"] * (number != turn.reply_call)
+        say(screen, _method(measure, blame), "dim")
+    if blame.causes:
+        flags = [
+            *_replay_flags(divided, blame),
+            *[f"--call {number}"] * (number != turn.reply_call),
+        ]
         say(screen, "To see what it would say instead:", "dim")
         say(screen, f"  lessons replay {turn.trace_id[:8]} {' '.join(flags)}")
 
 
-def method(measure: Measure, blame: Blame) -> str:
+def _replay_flags(divided: Divided, blame: Blame) -> Iterator[str]:
+    """They leave out the strongest cause, or every copy of one."""
+    causes = blame.causes if blame.verdict == "either" else blame.causes[:1]
+    left = divided.entries_without(map(divided.parts.index, causes))
+    for number in sorted({number for part in causes for number in part.messages}):
+        if number not in left:
+            yield f"--without {number}"
+            continue
+        text = bodies.message_of(left[number]).content
+        # Only what every shell takes as it is, between double quotes.
+        yield f'--set {number}="{text if _PLAIN.fullmatch(text) else "NEW TEXT"}"'
+
+
+def _method(measure: Measure, blame: Blame) -> str:
     what = "those words" if measure.text else "the reply"
     if isinstance(measure, Logprobs):
         what = f"the first {MOST_TOKENS} tokens" if measure.is_shortened else what
@@ -70,6 +84,8 @@ def method(measure: Measure, blame: Blame) -> str:
     else:
         what = "those words" if measure.text else "the words that the reply always has"
         how = f"The fall is the share of {what} that a new reply lost."
+    if any(finding.role == "either" for _, finding in blame.rows):
+        how += " A pale bar is what that part brings back, when the others are out."
     if any(len(finding.among) > 1 for _, finding in blame.rows):
         how += " A long request is halved, so parts in a bracket were left out together."
     if any(part.kind == "result" for part, _ in blame.rows):

@@ -110,10 +110,10 @@ def _ranked(rows: list[tuple[Part, Finding]]) -> list[tuple[Part, Finding]]:
 
 def _from_parts(rows: list[tuple[Part, Finding]], what: str) -> tuple[Name, str]:
     alone = [place_of(part) for part, finding in _ranked(rows) if finding.role == "alone"]
-    either = " or ".join(place_of(part) for part, finding in rows if finding.role == "either")
+    either = ", or ".join(place_of(part) for part, finding in rows if finding.role == "either")
     if not alone:
         proof = f"No part matters alone, because more than one can give {what}."
-        return "either", f"{proof} With all the others left out, {either} is enough."
+        return "either", f"{proof} Any one of these is enough: {either}."
     others = f", and less on {', '.join(alone[1:])}" if alone[1:] else ""
     summary = f"{what[0].upper()}{what[1:]} depends {'most ' * bool(others)}on {alone[0]}{others}."
     return "cause", summary + f" It also draws on {either}, for which others can stand in." * bool(

@@ -2,11 +2,13 @@
 
 from datetime import datetime, timedelta
 import hashlib
+import json
 
 from agent_lessons import console
 from agent_lessons.errors import LessonError
 from agent_lessons.services.phoenix_api import PhoenixApi
 from agent_lessons.settings import Settings
+from agent_lessons.text import redacted
 from agent_lessons.turns.record import Json
 from agent_lessons.workbench.cases.case import Result, Run
 
@@ -35,7 +37,7 @@ def _log(api: PhoenixApi, name: str, results: list[Result]) -> str:
         "outputs": [{"expect": c.expect, "reject": c.reject, "tools": c.tools} for c in cases],
         "metadata": [{"name": case.name} for case in cases],
     }
-    dataset = api.post("/v1/datasets/upload?sync=true", upload)
+    dataset = api.post("/v1/datasets/upload?sync=true", json.loads(redacted(json.dumps(upload))))
     path, version = f"/v1/datasets/{dataset['dataset_id']}", dataset["version_id"]
     examples = api.get(f"{path}/examples", version_id=version)["examples"]
     nodes = {example["id"]: example["node_id"] for example in examples}
@@ -48,7 +50,7 @@ def _log(api: PhoenixApi, name: str, results: list[Result]) -> str:
             made |= {"output": last.reply, "error": last.error or None}
             made |= {"trace_id": last.trace_id or None}
             logged = api.post(f"/v1/experiments/{experiment}/runs", made | times)
-            score = {"score": float(not run.misses), "explanation": " ".join(run.misses)}
+            score = {"score": float(not run.misses), "explanation": redacted(" ".join(run.misses))}
             judged = {"experiment_run_id": logged["id"], "name": "passed", "annotator_kind": "CODE"}
             api.post("/v1/experiment_evaluations", judged | times | {"result": score})
     return f"{api.url}/datasets/{dataset['dataset_id']}/compare?experimentId={experiment}"
