@@ -1,7 +1,7 @@
 """How often blame finds a planted cause, how often it invents one, and what it costs.
 
     uv run benchmarks/blame.py --log blame.jsonl    the held-out conversations; the log resumes
-    uv run benchmarks/blame.py --tuning             those on which the thresholds were chosen
+    uv run benchmarks/blame.py --tuning             those on which blame was tuned
     uv run benchmarks/blame.py --cost               a 10-turn chat; time it on an idle machine
 
 All run on the local model, and blame the answer's own words, as `lessons blame ID TEXT` does.

@@ -4,6 +4,7 @@ from copy import deepcopy
 from dataclasses import replace
 import itertools
 import json
+import re
 import threading
 
 from agent_lessons.services import template
@@ -112,6 +113,28 @@ def test_anthropics_blocks_are_divided_and_stay_valid():
     assert "system" not in bare
     assert [block["content"] for block in bare["messages"][2]["content"]] == ["Got a", "(left out)"]
     assert request == untouched
+
+
+class Guesser(LocalModel):
+    """A model with a word for a token. It needs the chat for "Kenya", and then knows the rest."""
+
+    def tokens(self, text, is_prompt=False):
+        return [{"id": word.strip(), "piece": word} for word in re.findall(r"\s*\S+", text)]
+
+    def logprobs(self, before, wanted):
+        return [-9.0 * (word == "Kenya" and "Kenya" not in str(before)) for word in wanted]
+
+    def write(self, prompt, most_tokens, stop):
+        return "Nairobi" if "Kenya" in prompt else "Where are you?"
+
+
+def test_words_that_the_reply_itself_gives_away_are_not_the_models_own(monkeypatch):
+    monkeypatch.setattr(template, "prompt", lambda _, request: json.dumps(request))
+    request = chat(3)
+    request["messages"][3]["content"] = "I am in Kenya."
+    made = replace(bodies.call_of(request, ""), reply=Message("assistant", "In Kenya , Nairobi"))
+    blame = examine(divide(request, QUESTION), Logprobs.of(Guesser(None), made, "Nairobi"))
+    assert (blame.verdict, first_messages(blame)) == ("cause", [4])
 
 
 def parts_of(course, *arguments):

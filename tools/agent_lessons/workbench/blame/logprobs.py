@@ -58,7 +58,9 @@ class Logprobs:
     text: str
     reply: list[int]
     scored: list[int]  # the places in the reply that count
+    leading: list[int]  # those before TEXT, which count only after `widen`
     is_shortened: bool
+    is_widened: bool = False
     calls: int = 0
     _baseline: float = field(init=False)
 
@@ -73,14 +75,16 @@ class Logprobs:
             return None
         start, end = whole[0].span() if text else (0, len(written))
         start, end = len(written[:start].encode()), len(written[:end].encode())
-        tokens, scored, at = model.tokens(written), [], 0
+        tokens, scored, leading, at = model.tokens(written), [], [], 0
         for place, token in enumerate(tokens):
             is_text = isinstance(token["piece"], str)  # the server scores no other kind
             size = len(token["piece"].encode() if is_text else token["piece"])
             scored += [place] * (is_text and at < end and at + size > start)
+            leading += [place] * (is_text and at + size <= start)
             at += size
         reply, is_shortened = [token["id"] for token in tokens], len(scored) > MOST_TOKENS
-        return cls(model, text, reply, scored[:MOST_TOKENS], is_shortened) if scored else None
+        scored = scored[:MOST_TOKENS]
+        return cls(model, text, reply, scored, leading, is_shortened) if scored else None
 
     @property
     def enough(self) -> float:
@@ -93,6 +97,13 @@ class Logprobs:
 
     def fall(self, request: Json) -> float:
         return self._baseline - self._logprob(request)
+
+    def widen(self) -> bool:
+        """Score the words that lead up to TEXT too. Returns whether there were any."""
+        leading, self.leading = self.leading[-MOST_TOKENS:], []
+        self.scored = leading + self.scored
+        self.is_widened |= bool(leading)
+        return bool(leading)
 
     def says_it_anyway(self, request: Json) -> bool:
         """TEXT also becomes unlikely in its place when the model would only say it later on."""

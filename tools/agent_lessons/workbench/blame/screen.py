@@ -77,6 +77,7 @@ def _method(measure: Measure, blame: Blame) -> str:
     what = "those words" if measure.text else "the reply"
     if isinstance(measure, Logprobs):
         what = f"the first {MOST_TOKENS} tokens" if measure.is_shortened else what
+        what += " and the ones before them" * measure.is_widened
         how = (
             f"The fall is in the log-probability of {what}: from {measure.enough:.1f} it counts, "
             f"which is {math.exp(measure.enough):,.0f} times less likely."

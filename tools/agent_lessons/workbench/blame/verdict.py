@@ -79,6 +79,13 @@ def examine(
         if anyway or (findings[index].role == "alone" and says_it_without([index])):
             findings[index] = replace(findings[index], role="wording")
     rows = list(zip(parts, findings, strict=True))
+    # After "The capital of Kenya is", no part matters to "Nairobi". One may have led to "Kenya".
+    unproven = False
+    is_clear = text and search.complete and not blamed and not search.rest_matters
+    if is_clear and isinstance(measure, Logprobs) and not says_it_without(range(len(parts))):
+        if measure.calls < most_calls - 1 and measure.widen():
+            return examine(divided, measure, most_calls, after_a_call)
+        unproven = True
     if anyway:
         proof = f"With every part left out it still says {what}: they shaped only the wording."
         verdict = _from_what_stays(bare, text, what, proof)
@@ -86,7 +93,7 @@ def examine(
         verdict = _from_parts(rows, what)
     elif search.rest_matters or blamed:
         verdict = "spread", f"No part matters alone, but without all of them {what} is lost."
-    elif search.complete:
+    elif search.complete and not unproven:
         proof = "No part mattered, alone or all together."
         verdict = _from_what_stays(bare, text, what, proof)
     else:
