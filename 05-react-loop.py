@@ -126,4 +126,5 @@ if __name__ == "__main__":
         LiteLLMInstrumentor().instrument()
         agent = Agent(SYSTEM)
         agent.messages += EXAMPLE
-        lesson.chat(lambda line: react(agent, line), history=agent.messages)
+        # read_ahead has the local model read the fixed prompt while you type your first line.
+        lesson.chat(lambda line: react(agent, line), history=agent.messages, read_ahead=True)

@@ -105,4 +105,4 @@ if __name__ == "__main__":
         OpenAIInstrumentor().instrument()
         client = OpenAI(**client_limits())
         messages: list[Any] = [{"role": "system", "content": SYSTEM}]
-        lesson.chat(lambda line: answer(client, messages, line), history=messages)
+        lesson.chat(lambda line: answer(client, messages, line), history=messages, read_ahead=True)

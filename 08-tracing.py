@@ -165,4 +165,6 @@ if __name__ == "__main__":
         provider.add_span_processor(SimpleSpanProcessor(exporter))
         client = OpenAI(**client_limits())
         messages: list[Any] = [{"role": "system", "content": SYSTEM}]
-        lesson.chat(lambda line: traced_answer(client, messages, line), history=messages)
+        lesson.chat(
+            lambda line: traced_answer(client, messages, line), history=messages, read_ahead=True
+        )

@@ -86,4 +86,4 @@ with start(__file__, stores=True) as lesson:
                 stream_events=True,
             )
 
-    lesson.chat(reply, max_tool_rounds=5)
+    lesson.chat(reply, max_tool_rounds=5, read_ahead=True)

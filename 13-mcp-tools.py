@@ -56,7 +56,7 @@ async def main(lesson: Lesson) -> None:
             session_id=lesson.session_id,
             add_history_to_context=True,  # lesson 10, so that "a ticket there" has a meaning
         )
-        await lesson.achat(agent, max_tool_rounds=5)
+        await lesson.achat(agent, max_tool_rounds=5, read_ahead=True)
 
 
 with start(__file__, stores=True) as lesson:

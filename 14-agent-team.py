@@ -56,4 +56,4 @@ with start(__file__, flags={"--coordinate": "let the leader write the reply"}) a
         mode=TeamMode.route if routing else TeamMode.coordinate,
         tool_choice="required" if routing else "auto",  # a router must never answer by itself
     )
-    lesson.chat(team)
+    lesson.chat(team, read_ahead=True)
