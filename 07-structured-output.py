@@ -85,7 +85,8 @@ if __name__ == "__main__":
         if lesson.interactive:
             lesson.chat(extractor)
         else:
-            with ThreadPoolExecutor(max_workers=4) as pool:
-                # map() works on several lines at once, and gives their results back in order.
-                for turn in pool.map(partial(lesson.ask, extractor), lesson.lines()):
-                    lesson.show(turn)
+            # Four lines are worked on at once. One printer shows their results in order.
+            with ThreadPoolExecutor(4) as workers, ThreadPoolExecutor(1) as printer:
+                for line in lesson.lines():
+                    pending = workers.submit(lesson.ask, extractor, line)
+                    printer.submit(lambda turn: lesson.show(turn.result()), pending)
