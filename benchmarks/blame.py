@@ -21,7 +21,7 @@ import time
 import tomllib
 from typing import Any
 
-from agent_lessons.services import local_model, template
+from agent_lessons.services.models import local_model, template
 from agent_lessons.settings import Endpoint, load_settings
 from agent_lessons.turns import bodies
 from agent_lessons.turns.record import Call, Json, Message

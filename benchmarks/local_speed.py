@@ -16,11 +16,12 @@ import time
 from agent_lessons.course import catalog
 from agent_lessons.errors import LessonError, UsageError
 from agent_lessons.scripted import Server, without_settings
-from agent_lessons.services import local_model, phoenix
+from agent_lessons.services import phoenix
 from agent_lessons.services.background import free_port
-from agent_lessons.services.model_files import chosen_model
-from agent_lessons.services.model_server import thread_count
-from agent_lessons.services.template import post, prompt
+from agent_lessons.services.models import local_model
+from agent_lessons.services.models.model_files import chosen_model
+from agent_lessons.services.models.model_server import thread_count
+from agent_lessons.services.models.template import post, prompt
 from agent_lessons.settings import Endpoint, Settings
 from agent_lessons.turns.record import Turn
 from agent_lessons.workbench.driver import DrivenLesson
@@ -64,7 +65,7 @@ def against_release(settings: Settings, checkout: Path | None) -> Iterator[Row]:
     if not checkout:
         yield what, "not measured: give --released DIR", ""
         return
-    if not (checkout / "tools/agent_lessons/services/model_server.py").is_file():
+    if not (checkout / "tools/agent_lessons/services/models/model_server.py").is_file():
         raise UsageError(f"{checkout} has no model server. Give --released a clone of the course.")
     ours = local_model.ensure_running(settings)
     with _server_of(checkout, chosen_model(settings).path) as theirs:
@@ -77,7 +78,7 @@ def against_release(settings: Settings, checkout: Path | None) -> Iterator[Row]:
 def _server_of(checkout: Path, model: Path) -> Iterator[Endpoint]:
     port, key = str(free_port()), secrets.token_hex(16)
     server = Endpoint(f"http://127.0.0.1:{port}/v1", key, "earlier")
-    module = "agent_lessons.services.model_server"
+    module = "agent_lessons.services.models.model_server"
     with subprocess.Popen(
         [sys.executable, "-P", "-m", module, "benchmark", str(model), server.model_id, port],
         env=os.environ | {"PYTHONPATH": str(checkout / "tools"), "LESSONS_MODEL_KEY": key},

@@ -7,8 +7,8 @@ import json
 import re
 import threading
 
-from agent_lessons.services import template
 from agent_lessons.services.background import started_services
+from agent_lessons.services.models import template
 from agent_lessons.settings import Endpoint
 from agent_lessons.turns import bodies
 from agent_lessons.turns.record import Message

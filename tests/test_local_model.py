@@ -8,8 +8,8 @@ import subprocess
 import sys
 
 from agent_lessons.services.background import Service, free_port, started_services
-from agent_lessons.services.machine import check_memory
-from agent_lessons.services.model_files import LocalModel
+from agent_lessons.services.models.machine import check_memory
+from agent_lessons.services.models.model_files import LocalModel
 from agent_lessons.settings import load_settings
 from harness import until
 import httpx2
@@ -182,7 +182,7 @@ def test_the_server_leaves_when_idle(small):
     path = load_settings().cache / "models" / "SmolLM2-360M-Instruct.gguf"
     service, port = Service(small.home, "model-idle"), free_port()
     arguments = [str(path), "idle", str(port), "--idle-seconds", "2"]
-    module = "agent_lessons.services.model_server"
+    module = "agent_lessons.services.models.model_server"
     service.start(module, arguments, {"LESSONS_MODEL_KEY": "k"}, port=port, label="idle")
     until(lambda: not service.running())
     assert "Idle for a long time" in service.log.read_text()

@@ -9,7 +9,7 @@ import shutil
 import threading
 
 from agent_lessons.errors import LessonError
-from agent_lessons.services import model_files
+from agent_lessons.services.models import model_files
 from agent_lessons.settings import DEFAULT_LOCAL_MODEL, load_settings
 import gguf
 from huggingface_hub import constants

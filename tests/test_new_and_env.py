@@ -64,7 +64,7 @@ def test_env_prints_the_local_models_key_also_where_its_own_output_is_in_force(c
     launcher = course.folder / "with_a_local_model.py"
     launcher.write_text(
         "from agent_lessons.course.cli import main\n"
-        "import agent_lessons.services.local_model as local\n"
+        "import agent_lessons.services.models.local_model as local\n"
         "local.ensure_running = lambda _: local.Endpoint('http://[::1]:1/v1', 'ours', 'small')\n"
         "main()"
     )

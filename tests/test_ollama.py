@@ -7,7 +7,7 @@ import shutil
 import subprocess
 
 from agent_lessons.services.background import free_port, port_is_taken
-from agent_lessons.services.model_files import chosen_model, ensure_file
+from agent_lessons.services.models.model_files import chosen_model, ensure_file
 from agent_lessons.settings import load_settings
 from harness import until
 import psutil

@@ -5,7 +5,7 @@ import os
 import textwrap
 
 from agent_lessons.scripted import Reply
-from agent_lessons.services import local_model
+from agent_lessons.services.models import local_model
 from agent_lessons.settings import load_settings
 from agent_lessons.storage.log import TurnLog
 from harness import call, of_kind, path_of, roots, said

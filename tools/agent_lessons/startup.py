@@ -16,7 +16,8 @@ from agent_lessons.engine.read_ahead import ReadAhead
 from agent_lessons.engine.turns import Engine
 from agent_lessons.errors import LessonError
 from agent_lessons.lesson import Lesson
-from agent_lessons.services import endpoint, phoenix, template
+from agent_lessons.services import endpoint, phoenix
+from agent_lessons.services.models import template
 from agent_lessons.settings import Api, Settings, checked_name, export, load_settings
 from agent_lessons.storage import progress
 from agent_lessons.terminal import json_lines, keyboard, signals

@@ -1,8 +1,9 @@
 """`lessons up`, `lessons status` and `lessons down`."""
 
 from agent_lessons.errors import LessonError
-from agent_lessons.services import endpoint, local_model, phoenix
+from agent_lessons.services import endpoint, phoenix
 from agent_lessons.services.background import started_services
+from agent_lessons.services.models import local_model
 from agent_lessons.services.phoenix_api import PhoenixApi
 from agent_lessons.settings import Api, Settings
 from agent_lessons.text import printable

@@ -16,7 +16,7 @@ from agent_lessons.course.probes import NEEDS, probe
 from agent_lessons.errors import LessonError
 from agent_lessons.services import endpoint, phoenix
 from agent_lessons.services.background import port_is_taken
-from agent_lessons.services.model_files import chosen_model, is_intact
+from agent_lessons.services.models.model_files import chosen_model, is_intact
 from agent_lessons.services.phoenix_api import PhoenixApi
 from agent_lessons.settings import Api, Settings, export, load_settings
 from agent_lessons.storage.connection import place, sqlite_file

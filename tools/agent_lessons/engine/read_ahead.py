@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 import threading
 
 from agent_lessons.errors import LessonError, TurnFailed
-from agent_lessons.services import template
+from agent_lessons.services.models import template
 from agent_lessons.settings import Endpoint
 from agent_lessons.tracing.provider import Tracing
 from agent_lessons.turns.events import Event, Waiting

@@ -7,7 +7,8 @@ from typing import get_args
 from agent_lessons import console
 from agent_lessons.errors import UsageError
 from agent_lessons.own_agent import quoting, reach
-from agent_lessons.services import local_model, phoenix
+from agent_lessons.services import phoenix
+from agent_lessons.services.models import local_model
 from agent_lessons.settings import Api, Settings
 from agent_lessons.text import redacted
 

@@ -8,7 +8,8 @@ from typing import get_args
 
 from agent_lessons import console
 from agent_lessons.errors import LessonError, UsageError
-from agent_lessons.services import endpoint, local_model, template
+from agent_lessons.services import endpoint
+from agent_lessons.services.models import local_model, template
 from agent_lessons.settings import Api, Endpoint, Settings
 from agent_lessons.settings.addresses import is_loopback
 from agent_lessons.terminal import keyboard

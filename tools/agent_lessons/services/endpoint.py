@@ -39,7 +39,7 @@ def avoidable_download(settings: Settings, api: Api) -> str:
     other: Api = "anthropic" if api == "openai" else "openai"
     if api in settings.endpoints or other not in settings.endpoints:
         return ""
-    from agent_lessons.services.model_files import chosen_model
+    from agent_lessons.services.models.model_files import chosen_model
 
     if chosen_model(settings).path.exists():
         return ""
@@ -67,7 +67,7 @@ def client_limits() -> dict[str, Any]:
 
 
 def _local(settings: Settings, api: Api) -> Endpoint:
-    from agent_lessons.services.local_model import ensure_running
+    from agent_lessons.services.models.local_model import ensure_running
 
     os.environ.pop("ANTHROPIC_AUTH_TOKEN", None)  # the SDK would send it in place of our key
     local = ensure_running(settings)

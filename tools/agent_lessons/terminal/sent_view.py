@@ -4,7 +4,7 @@ from collections.abc import Iterator
 import json
 
 from agent_lessons import console
-from agent_lessons.services import template
+from agent_lessons.services.models import template
 from agent_lessons.settings import Settings
 from agent_lessons.text import count, one_line, printable
 from agent_lessons.turns.record import Call, Turn
@@ -56,7 +56,7 @@ def _with_headings(turn: Turn, screen: Console) -> Iterator[Call]:
 
 
 def _show_reading(call: Call, settings: Settings, screen: Console) -> None:
-    from agent_lessons.services.local_model import ensure_running
+    from agent_lessons.services.models.local_model import ensure_running
 
     reading = template.reading(ensure_running(settings), call)
     coloured = screen.is_terminal and not screen.no_color

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 import re
 from typing import Any, ClassVar, Self
 
-from agent_lessons.services import template
+from agent_lessons.services.models import template
 from agent_lessons.settings import Endpoint
 from agent_lessons.turns import bodies
 from agent_lessons.turns.record import Call, Json

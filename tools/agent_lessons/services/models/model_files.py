@@ -15,7 +15,7 @@ from agent_lessons.settings import Settings, make_folder
 from filelock import FileLock, Timeout
 
 if TYPE_CHECKING:
-    from agent_lessons.services.hub import HubFile
+    from agent_lessons.services.models.hub import HubFile
 
 
 @dataclass(frozen=True)
@@ -122,14 +122,14 @@ def ensure_file(model: LocalModel) -> None:
 
 def is_intact(model: LocalModel) -> bool:
     """llama.cpp loads a file with damaged weights and talks nonsense, so compare its checksum."""
-    from agent_lessons.services.hub import sha256
+    from agent_lessons.services.models.hub import sha256
 
     checksum = model.path.with_suffix(".sha256")
     return checksum.exists() and checksum.read_bytes() == sha256(model.path).encode()
 
 
 def _fetch(model: LocalModel) -> None:
-    from agent_lessons.services import hub
+    from agent_lessons.services.models import hub
 
     folder = make_folder(model.path.with_suffix(".download"), "LESSONS_CACHE")
     if ready := _ready_file(model):
@@ -143,7 +143,7 @@ def _fetch(model: LocalModel) -> None:
 
 def _ready_file(model: LocalModel) -> "HubFile | None":
     """The GGUF file on the hub, or None if the model has to be converted here."""
-    from agent_lessons.services import hub
+    from agent_lessons.services.models import hub
 
     if not model.hub_gguf:
         return None
@@ -162,8 +162,8 @@ def _ready_file(model: LocalModel) -> "HubFile | None":
 
 
 def _build(model: LocalModel, folder: Path) -> Path:
-    from agent_lessons.services import hub
-    from agent_lessons.services.convert import convert
+    from agent_lessons.services.models import hub
+    from agent_lessons.services.models.convert import convert
 
     assert model.recipe
     repo, recipe = model.recipe.repo, model.recipe
@@ -189,7 +189,7 @@ def _build(model: LocalModel, folder: Path) -> Path:
 
 def _download(model: LocalModel, files: list["HubFile"], folder: Path, extra: int) -> list[Path]:
     """Say what it costs, check that it fits with `extra` bytes to spare, then download."""
-    from agent_lessons.services import hub
+    from agent_lessons.services.models import hub
 
     total = sum(file.size for file in files)
     missing = sum(file.bytes_missing(folder) for file in files)

@@ -13,7 +13,7 @@ CONTEXT_TOKENS = 8192
 MAX_REPLY_TOKENS = 1024  # a small model that starts repeating itself must stop some time
 MATCHED_TOKENS, GUESSED_TOKENS = 4, 4  # on a CPU, checking a long wrong guess costs whole tokens
 IDLE_SECONDS = 30 * 60
-TEMPLATE = Path(__file__).parents[1] / "material" / "chat_template.jinja"
+TEMPLATE = Path(__file__).parents[2] / "material" / "chat_template.jinja"
 
 
 def thread_count() -> int:

@@ -6,8 +6,8 @@ import time
 from agent_lessons import console
 from agent_lessons.errors import LessonError
 from agent_lessons.services.background import Running, Service, free_port, port_is_taken
-from agent_lessons.services.machine import check_llama_cpp, check_memory
-from agent_lessons.services.model_files import LocalModel, chosen_model, ensure_file
+from agent_lessons.services.models.machine import check_llama_cpp, check_memory
+from agent_lessons.services.models.model_files import LocalModel, chosen_model, ensure_file
 from agent_lessons.settings import Endpoint, Settings
 from agent_lessons.text import keep_secret
 import httpx2
@@ -47,7 +47,7 @@ def _start(service: Service, model: LocalModel) -> Running:
     if model.recipe:
         arguments += ["--template", "thinking" if model.recipe.thinks else "plain"]
     return service.start(
-        "agent_lessons.services.model_server",
+        "agent_lessons.services.models.model_server",
         arguments,
         {"LESSONS_MODEL_KEY": key},
         port=port,

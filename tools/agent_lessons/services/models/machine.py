@@ -5,7 +5,7 @@ import sys
 
 from agent_lessons import console
 from agent_lessons.errors import LessonError
-from agent_lessons.services.model_files import BEST, SMALLER, SUPPORTED, LocalModel
+from agent_lessons.services.models.model_files import BEST, SMALLER, SUPPORTED, LocalModel
 from agent_lessons.text import one_line
 import psutil
 
