@@ -24,7 +24,7 @@ from collections.abc import Iterator
 
 from agent_lessons import OpenAIChat, model_id, start
 from agno.agent import Agent
-from agno.run.agent import RunOutputEvent, RunPausedEvent
+from agno.run.agent import RunPausedEvent
 from agno.tools import tool
 from openinference.instrumentation.agno import AgnoInstrumentor
 
@@ -64,7 +64,7 @@ with start(__file__, stores=True) as lesson:
         add_history_to_context=True,  # lesson 10, so that "book it" has a meaning
     )
 
-    def reply(line: str) -> Iterator[RunOutputEvent]:
+    def reply(line: str) -> Iterator[object]:
         # stream_events adds an event for each tool call, which the chat shows as a step.
         events = agent.run(line, stream=True, stream_events=True, session_id=lesson.session_id)
         while True:

@@ -117,7 +117,7 @@ def _llm_attributes(call: Call, api: str) -> dict[str, Any]:
     }
     attributes |= {f"llm.tools.{n}.tool.json_schema": tool for n, tool in enumerate(call.tools)}
     entries = bodies.entries(call.request)
-    sides = ("input", call.messages, entries), ("output", [call.reply], [{}])
+    sides = ("input", call.messages, list(entries)), ("output", (call.reply,), [dict[str, str]()])
     for side, messages, raws in sides:
         for n, (message, raw) in enumerate(zip(messages, raws, strict=True)):
             at = f"llm.{side}_messages.{n}.message"
