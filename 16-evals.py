@@ -18,10 +18,11 @@ Reset
     uv run tools/reset_data.py --lesson 16
 """
 
+from itertools import chain
 from typing import Any, cast
 
 from agent_lessons import OpenAIChat, TurnFailed, model_id, start
-from agno.agent import Agent, RunOutput
+from agno.agent import Agent
 from agno.db.in_memory import InMemoryDb
 from openinference.instrumentation.agno import AgnoInstrumentor
 
@@ -31,6 +32,8 @@ CASES = [  # the user's lines, what the last reply has to say, and the tools tha
     (["I am going to Braga.", "How much is the ticket?"], "34", ["get_fare"]),
     (["How many days are in a week?"], "7", []),
 ]
+INSTRUCTIONS = """You are a friendly, concise assistant. You chat, and you answer general \
+questions directly. Only train fares need a tool."""
 Json = dict[str, Any]
 errors: list[str] = []
 
@@ -40,25 +43,25 @@ def get_fare(city: str) -> str:
     return f"{FARES[city.lower()]} euros" if city.lower() in FARES else "No trains go there."
 
 
-def ask(agent: Agent, line: str) -> RunOutput:
-    run = RunOutput() if errors else agent.run(line)
-    if run.status != "COMPLETED":  # Agno returns an error as the reply, and it must not be scored
-        errors.append(str(run.content))
-        run.content = ""
-    return run
+def ask(agent: Agent, line: str) -> tuple[str, list[str]]:
+    """One turn's reply, and the tools that it called. A model's error must not be scored."""
+    if errors:
+        return "", []
+    turn = lesson.ask(agent, line)
+    errors.extend(call.error for call in turn.calls if call.failed)
+    return turn.reply, [step.text.partition("(")[0] for step in turn.steps if step.label == "Tool"]
 
 
 def task(input: Json) -> Json:
     agent = Agent(  # a new one for each case, so that no case can help another
         model=OpenAIChat(id=model_id()),
-        instructions="You are a helpful, concise assistant.",
+        instructions=INSTRUCTIONS,
         tools=[get_fare],
         db=InMemoryDb(),
         add_history_to_context=name == "stateful",
     )
-    runs = [ask(agent, line) for line in input["lines"]]
-    called = sorted({str(call.tool_name) for run in runs for call in run.tools or []})
-    return {"asked": input["lines"][-1], "reply": runs[-1].content or "", "tools": called}
+    replies, called = zip(*(ask(agent, line) for line in input["lines"]), strict=True)
+    return {"asked": input["lines"][-1], "reply": replies[-1], "tools": sorted({*chain(*called)})}
 
 
 # The evaluators. Phoenix fills in their arguments by name: `output` is what the task returned.
@@ -73,7 +76,7 @@ def tools(output: Json, expected: Json) -> bool:  # a right fare with no lookup 
 def judge(output: Json, expected: Json) -> bool:
     marker = Agent(model=OpenAIChat(id=model_id()), instructions="Answer only yes or no.")
     question = f"Reply: {output['reply']}\nDoes that reply give the answer {expected['answer']}?"
-    return "yes" in str(ask(marker, question).content).lower()[:10]
+    return "yes" in ask(marker, question)[0].lower()[:10]
 
 
 with start(__file__) as lesson:
@@ -91,7 +94,7 @@ with start(__file__) as lesson:
         )
         scored = ran["evaluation_runs"]
         if errors:
-            raise TurnFailed(f"The model failed ({errors[0].rstrip('.')}). Run `lessons doctor`.")
+            raise TurnFailed(f"Nothing was scored. {errors[0]}")
         if sum(not e.error for e in scored) < 3 * len(CASES):  # Phoenix goes on after Ctrl-C
             raise TurnFailed("The experiment was cut short, so it has no score. Run it again.")
         failed = [e for e in scored if not cast(Json, e.result)["score"]]

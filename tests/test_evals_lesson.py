@@ -55,10 +55,16 @@ def test_replies_and_tools_are_scored_judged_and_linked_to_their_traces(traced, 
         was_sent_braga[experiment["name"]] = "going to Braga" in until(asked)[0]
     assert was_sent_braga == {"stateless": False, "stateful": True}
 
+    logged = traced.turns()
+    assert len({turn.trace_id for turn in logged}) == len(logged) == 2 * (4 + 3)  # with the judge's
+    judged = [note["trace_id"] for note in runs[0]["annotations"]]
+    until(lambda: phoenix_get(url, "projects/evaluators/spans", trace_id=judged))
+
     removed = traced.lessons("reset", "--lesson", "16", "--yes", LESSONS_USER="scored")
     assert "data set 16-evals:scored" in removed.out
     assert not phoenix_get(url, f"datasets/{dataset}/experiments")
     assert not any(phoenix_get(url, f"projects/{e['project_name']}") for e in experiments)
+    assert not phoenix_get(url, "projects/evaluators/spans", trace_id=judged)
 
 
 def test_a_refused_key_stops_the_lesson_and_is_not_scored_as_a_reply(traced, server):

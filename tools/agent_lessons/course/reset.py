@@ -166,7 +166,14 @@ def _traces(settings: Settings, scope: Scope, stack: ExitStack) -> Iterator[Remo
             what = f"the Phoenix data set {dataset['name']}, with its experiments"
             path = f"/v1/datasets/{dataset['id']}"
             # Each experiment has a project of its own, which would outlive the data set.
-            projects = [
-                f"/v1/projects/{e['project_name']}" for e in api.each(f"{path}/experiments")
-            ]
-            yield Removal(what, partial(api.delete, path, *projects))
+            experiments = list(api.each(f"{path}/experiments"))
+            projects = [f"/v1/projects/{experiment['project_name']}" for experiment in experiments]
+            judged = [trace for e in experiments for trace in _evaluators_traces(api, e["id"])]
+            yield Removal(what, partial(api.delete, *judged, path, *projects))
+
+
+def _evaluators_traces(api: PhoenixApi, experiment: str) -> Iterator[str]:
+    """Phoenix keeps these in one project, for every experiment of every user."""
+    for run in api.runs_of(experiment):
+        ids = (annotation.get("trace_id") for annotation in run["annotations"])
+        yield from (f"/v1/traces/{trace_id}" for trace_id in ids if trace_id)

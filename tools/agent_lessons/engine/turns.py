@@ -21,7 +21,7 @@ from agent_lessons.turns.record import Call, Turn
 from agent_lessons.turns.session import Session
 from agent_lessons.wire import tap
 from opentelemetry.sdk.trace import ReadableSpan
-from opentelemetry.trace import StatusCode, format_trace_id
+from opentelemetry.trace import StatusCode, format_span_id, format_trace_id
 
 if TYPE_CHECKING:
     from agno.agent import Agent
@@ -79,6 +79,8 @@ class Engine:
                 root.set_status(status, record.error or None)
             trace_id = format_trace_id(root.get_span_context().trace_id)
             link, seconds = self.tracing.link("traces", trace_id), time.monotonic() - began
+            if getattr(root, "parent", None):  # an experiment's turns share a trace, and not an id
+                trace_id = trace_id[:16] + format_span_id(root.get_span_context().span_id)
             record = session.add(replace(record, trace_id=trace_id, link=link, seconds=seconds))
             turn.record = self._logged(record)
             turn.emit(Finished(turn.record))

@@ -80,6 +80,10 @@ class PhoenixApi:
                 return
             params["cursor"] = page["next_cursor"]
 
+    def runs_of(self, experiment: str) -> list[dict[str, Any]]:
+        response = self._request("GET", f"/v1/experiments/{experiment}/json", missing_ok=True)
+        return list(response.json()) if response else []
+
     def delete(self, *paths: str) -> None:
         """Delete all that the key may, and then raise if anything was left."""
         left = []

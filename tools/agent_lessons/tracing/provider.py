@@ -50,9 +50,12 @@ class Tracing:
         self, attributes: Mapping[str, str]
     ) -> Iterator[tuple[trace.Span, list[ReadableSpan]]]:
         """A turn's root span, and the list that collects the spans below it."""
+        # An experiment links each result to the span that Phoenix opened, so a turn goes below it.
+        scope = getattr(trace.get_current_span(), "instrumentation_scope", None)
+        in_experiment = scope and scope.name.startswith("phoenix.")
         with self._tracer.start_as_current_span(
             "turn",
-            context=trace.set_span_in_context(trace.INVALID_SPAN),
+            context=None if in_experiment else trace.set_span_in_context(trace.INVALID_SPAN),
             attributes={KIND: "CHAIN", **attributes},
             record_exception=False,
         ) as span:
