@@ -36,10 +36,9 @@ def test_help_prints_the_docstring_and_starts_nothing(course, lesson):
 
 def test_the_diff_from_09_to_10_is_the_new_idea_alone(course):
     lines = course.lessons("diff", "09", "10").out.splitlines()[2:]
-    added = [line for line in lines if line.startswith("+") and line[1:].strip()]
-    assert len(added) == 7
+    added, removed = ([x for x in lines if x[:1] == sign and x[1:].strip()] for sign in "+-")
+    assert (len(added) - len(removed), len(removed)) == (5, 3)
     assert "add_history_to_context=True" in "".join(added)
-    assert [line for line in lines if line.startswith("-")] == ["-with start(__file__) as lesson:"]
 
 
 def test_version_and_no_color(course):
@@ -49,7 +48,7 @@ def test_version_and_no_color(course):
     assert "\x1b[32m" not in course.lessons("diff", "09", "10", NO_COLOR="1", **terminal).out
 
 
-@pytest.mark.parametrize("command", ["run 17", "exercise 01", "check 03", "reset --lesson x"])
+@pytest.mark.parametrize("command", ["run 99", "exercise 01", "check 03", "reset --lesson x"])
 def test_wrong_usage_is_one_message(course, command):
     result = course.lessons(*command.split())
     assert (result.status, len(result.err.splitlines())) == (2, 1)

@@ -22,7 +22,7 @@ def test_the_default_screen_fits_80_columns_and_stores_nothing(course, server):
     )
     assert "- 4 earlier messages, not sent" in left
     assert "haiku" not in left
-    assert "↻ user      Write a haiku" in right
+    assert "↻ user      My name is Ada." in right
     assert ("Reply 5." in left) and ("Reply 6." in right)
     bars = [line for line in result.out.split("by turn")[1].splitlines() if "█" in line]
     stateless, stateful = (

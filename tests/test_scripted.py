@@ -1,21 +1,26 @@
 """The scripted server itself, judged by the real SDKs."""
 
+from http.client import HTTPConnection
+import json
+
 from agent_lessons.scripted import Reply
-import httpx2
 import pytest
 
 ASKED = {"model": "m", "max_tokens": 9, "messages": [{"role": "user", "content": "hi"}]}
 
 
 def post(server, **more):
-    return httpx2.post(f"{server.url}/v1/chat/completions", json=ASKED | more, verify=False)
+    """Not by httpx: once a lesson has run in this process, the course would retry for it."""
+    connection = HTTPConnection("127.0.0.1", server.server_port)
+    connection.request("POST", "/v1/chat/completions", json.dumps(ASKED | more))
+    return connection.getresponse()
 
 
 @pytest.mark.parametrize("status", [429, 500, 529])
 def test_a_busy_refusal_lasts_for_two_retries_of_that_request_only(server, status):
     server.script.append(Reply("busy", status=status))
     answers = [post(server), post(server, model="other"), post(server), post(server), post(server)]
-    assert [answer.status_code for answer in answers] == [status, 200, status, status, 200]
+    assert [answer.status for answer in answers] == [status, 200, status, status, 200]
     assert answers[0].headers["Retry-After"] == "0"
     assert (len(server.requests), server.retries) == (3, [ASKED, ASKED])
 
@@ -23,7 +28,7 @@ def test_a_busy_refusal_lasts_for_two_retries_of_that_request_only(server, statu
 @pytest.mark.parametrize("refusal", [Reply("busy", status=503, once=True), Reply("no", status=400)])
 def test_any_other_refusal_is_over_at_once(server, refusal):
     server.script.append(refusal)
-    assert [post(server).status_code for _ in range(2)] == [refusal.status, 200]
+    assert [post(server).status for _ in range(2)] == [refusal.status, 200]
     assert (len(server.requests), server.retries) == (2, [])
 
 

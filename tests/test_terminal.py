@@ -50,6 +50,7 @@ def test_line_editing_history_help_and_ctrl_d(course, server):
 def test_ctrl_d_leaves_the_shell_a_fresh_line(course, lesson):
     terminal = Terminal(course, lesson)
     terminal.wait_for("User>")
+    until(lambda: terminal.text and b"\x1b[?2004h" in terminal.raw)  # the line editor is listening
     terminal.type("\x04")
     assert terminal.exit_status() == 0
     assert terminal.text.endswith("User>")
