@@ -54,7 +54,7 @@ MAX_STEPS = 6
 FARES = {"porto": 27, "faro": 23, "coimbra": 19, "braga": 34}
 
 SYSTEM = """Write a Thought, then one Action or the Answer. After an Action, stop and wait.
-Action: lookup: CITY gives the price of one train ticket. Look up each city that is asked about.
+Action: lookup: CITY gives the price of one train ticket. Look up one city at a time.
 Action: calculate: EXPRESSION does arithmetic. Use it for every total."""
 
 # A small model copies an example better than it follows a rule. It would copy a fare too, so
@@ -102,7 +102,7 @@ def act(action: str) -> str:
     if not tool:
         return f"Write Action: NAME: INPUT, with {' or '.join(ACTIONS)}, or write Answer: TEXT."
     try:
-        return tool(argument.strip(" `\"'"))
+        return tool(argument.partition("=")[0].strip(" `\"'"))  # after "=" comes its own guess
     except ValueError as error:
         return f"Error: {error}"
 

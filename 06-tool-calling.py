@@ -32,8 +32,10 @@ from openinference.instrumentation.openai import OpenAIInstrumentor
 
 MAX_STEPS = 6
 FARES = {"porto": 27, "faro": 23, "coimbra": 19, "braga": 34}
-SYSTEM = """You are a friendly, concise assistant. You answer general questions directly. You know \
-no train fares: look up each city first, and then calculate any total."""
+# Given tools, a small model refuses every other question, unless its role is a broad one.
+SYSTEM = """You are a knowledgeable tutor who answers questions on every subject: art, geography, \
+science, anything. Answer in one sentence, from your own knowledge. When the user asks about \
+train fares, call lookup for each city, and then calculate for any total."""
 
 
 def lookup(city: str) -> str:

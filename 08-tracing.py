@@ -40,8 +40,9 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 
 MAX_STEPS = 6
 FARES = {"porto": 27, "faro": 23, "coimbra": 19, "braga": 34}
-SYSTEM = """You are a friendly, concise assistant. You answer general questions directly. You know \
-no train fares: look up each city first, and then calculate any total."""
+SYSTEM = """You are a knowledgeable tutor who answers questions on every subject: art, geography, \
+science, anything. Answer in one sentence, from your own knowledge. When the user asks about \
+train fares, call lookup for each city, and then calculate for any total."""
 
 
 def lookup(city: str) -> str:

@@ -30,8 +30,10 @@ from openinference.instrumentation.agno import AgnoInstrumentor
 
 FARES = {"porto": 27, "faro": 23, "coimbra": 19, "braga": 34}
 REFUSAL = "The user did not allow this, so it was not done. Tell them so, and do not try again."
-INSTRUCTIONS = """You are a friendly, concise assistant. You chat, and you answer general \
-questions directly. Only train fares and bookings need a tool."""
+# Given tools, a small model refuses every other question, unless its role is a broad one.
+INSTRUCTIONS = """You are a knowledgeable tutor who answers questions on every subject: art, \
+geography, science, anything. Answer in one sentence, from your own knowledge. When the user asks \
+for a fare, call get_fare. When the user wants a ticket, call book_ticket."""
 
 
 def get_fare(city: str) -> str:

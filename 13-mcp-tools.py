@@ -32,8 +32,10 @@ FARES = {"porto": 27, "faro": 23, "coimbra": 19, "braga": 34}
 SERVER = StdioServerParameters(
     command=sys.executable, args=["-P", "-m", "agent_lessons.timetable_server"]
 )
-INSTRUCTIONS = """You are a friendly, concise assistant. You chat, and you answer general \
-questions directly. Only train fares and times need a tool."""
+INSTRUCTIONS = """You are a knowledgeable tutor who answers questions on every subject: art, \
+geography, science, anything. Answer in one sentence, from your own knowledge. When the user asks \
+for a fare, call get_fare. When the user asks when a train leaves, call departures with its \
+destination."""
 
 
 def get_fare(city: str) -> str:

@@ -39,8 +39,8 @@ from openinference.instrumentation.agno import AgnoInstrumentor
 WINDOW = 2
 BUDGET = 400  # characters of notes, after which the Summariser rewrites them all
 LONGEST = 1000  # characters of a message that the Summariser reads, so that its request fits
-HOW_TO_SUMMARISE = """Summarise the chat in one short sentence, in the third person. Keep the \
-user's names, numbers and corrections, and anything that the assistant chose. Do not reply to it."""
+HOW_TO_SUMMARISE = """Summarise the chat in one short sentence that starts "The user says". Keep \
+the user's names, numbers and corrections, and anything that the assistant chose."""
 
 with start(__file__, stores=True, flags={"--builtin": "use Agno's session summaries"}) as lesson:
     AgnoInstrumentor().instrument()
@@ -56,7 +56,7 @@ with start(__file__, stores=True, flags={"--builtin": "use Agno's session summar
             return
         oldest = window[0]  # the turn that has just been answered is about to push it out
         said = oldest.input.input_content_string() if oldest.input else ""
-        chat = f"User: {said[:LONGEST]}\nAssistant: {str(oldest.content)[:LONGEST]}"
+        chat = f'The user: "{said[:LONGEST]}" The assistant: "{str(oldest.content)[:LONGEST]}"'
         notes = session.summary.summary if session.summary else ""
         if len(notes) > BUDGET:  # each rewrite can lose a fact, so until now we only added
             chat, notes = f"Earlier:\n{notes}\n{chat}", ""

@@ -32,8 +32,9 @@ CASES = [  # the user's lines, what the last reply has to say, and the tools tha
     (["I am going to Braga.", "How much is the ticket?"], "34", ["get_fare"]),
     (["How many days are in a week?"], "7", []),
 ]
-INSTRUCTIONS = """You are a friendly, concise assistant. You chat, and you answer general \
-questions directly. Only train fares need a tool."""
+INSTRUCTIONS = """You are a knowledgeable tutor who answers questions on every subject: art, \
+geography, science, anything. Answer in one sentence, from your own knowledge. When the user asks \
+for a fare, call get_fare."""
 Json = dict[str, Any]
 errors: list[str] = []
 
