@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 import shutil
 import subprocess
+import sys
 import tempfile
 
 from agent_lessons.scripted import Server, without_settings
@@ -11,6 +12,7 @@ from agent_lessons.services.background import free_port
 from harness import Course, Postgres
 from hypothesis import settings
 import pytest
+import warm
 
 _clean = without_settings(os.environ)
 os.environ.clear()
@@ -45,6 +47,12 @@ def course(server, tmp_path):
     course = Course(tmp_path, server.settings())
     yield course
     course.stop_everything()
+
+
+@pytest.fixture
+def forking(monkeypatch):
+    """The package's own child processes skip the SDKs' imports too."""
+    monkeypatch.setattr(sys, "executable", warm.python())
 
 
 @pytest.fixture(scope="session")

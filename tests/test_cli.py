@@ -16,7 +16,20 @@ def test_the_list_shows_each_idea_and_the_learners_progress(course):
     rows = {line[:2]: line for line in out.splitlines()}
     assert all(lesson.idea in rows[lesson.number] for lesson in catalog.originals())
     assert rows["01"].rstrip().endswith(" ran")
-    assert "Next: lessons run 02" in out
+    assert "Next for ada: uv run lessons run 02" in out
+    assert (
+        out.index("From scratch") < out.index("\n01") < out.index("Real work") < out.index("\n17")
+    )
+
+
+def test_progress_is_kept_for_each_user_and_older_ticks_stay(course):
+    course.run("01", "hi", LESSONS_USER="../bo")
+    assert "Next for ada: uv run lessons run 01" in course.lessons().out
+    (course.home / "progress" / "02-llm-call.ran").touch()
+    assert (
+        "run 03\nOr practise: uv run lessons exercise 02"
+        in course.lessons(LESSONS_USER="../bo").out
+    )
 
 
 def test_run_passes_flags_on_and_keeps_the_exit_status(course, server):
@@ -60,7 +73,7 @@ def test_init_never_overwrites(course):
     mine.write_text("mine")
     assert "left 1 that" in course.lessons("init", "copy").out
     assert mine.read_text() == "mine"
-    assert len(list(mine.parent.glob("[01]*.py"))) == 16
+    assert len(list(mine.parent.glob("[012]*.py"))) == 22
     assert (mine.parent / "tools" / "agent_lessons" / "lesson.py").exists()
 
 
@@ -74,7 +87,7 @@ def test_doctor_says_which_lessons_will_work(course, server):
     server.script += ["OK", "OK", "I call no tools.", '{"city": "Porto"}']
     result = course.lessons("doctor")
     assert "A tool call and its result failed" in result.out
-    assert "will work: 04 05 07 09 10 11 15. For 06 08 12 13 14 16, choose" in result.out
+    assert "04 05 07 09 10 11 15 17 19 21. For 06 08 12 13 14 16 18 20 22, choose" in result.out
     assert "will work: 02 03." in result.out
     assert result.status == 1
 

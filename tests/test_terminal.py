@@ -53,7 +53,9 @@ def test_ctrl_d_leaves_the_shell_a_fresh_line(course, lesson):
     until(lambda: terminal.text and b"\x1b[?2004h" in terminal.raw)  # the line editor is listening
     terminal.type("\x04")
     assert terminal.exit_status() == 0
-    assert terminal.text.endswith("User>")
+    assert "User>\n\n" in terminal.text
+    assert f"Next:     uv run lessons run {int(lesson) + 1:02}" in terminal.text
+    assert (f"lessons exercise {lesson}" in terminal.text) == (lesson != "01")
     assert b"\n" in terminal.raw.split(b"User>")[-1]
 
 

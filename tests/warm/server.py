@@ -20,7 +20,7 @@ LIBRARIES = """
     openinference.instrumentation.agno openinference.instrumentation.anthropic
     openinference.instrumentation.litellm openinference.instrumentation.openai
     opentelemetry.exporter.otlp.proto.common.trace_encoder opentelemetry.sdk.trace
-    filelock prompt_toolkit psutil rich.progress rich.table
+    agno.os agno.os.app numpy uvicorn filelock prompt_toolkit psutil rich.progress rich.table
 """
 
 

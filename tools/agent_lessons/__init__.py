@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from agent_lessons.errors import TurnFailed
     from agent_lessons.lesson import Lesson, show_step, turn
     from agent_lessons.material.arithmetic import calculate
+    from agent_lessons.material.coding_task import read_task
     from agent_lessons.services.endpoint import client_limits, model_id
     from agent_lessons.startup import start
     from agent_lessons.storage.database import SqliteDb
@@ -35,6 +36,7 @@ __all__ = [
     "client_limits",
     "model_id",
     "plain_terminal",
+    "read_task",
     "show_step",
     "start",
     "turn",
@@ -49,6 +51,7 @@ _MODULES = {
     "client_limits": "services.endpoint",
     "model_id": "services.endpoint",
     "plain_terminal": "terminal.streams",
+    "read_task": "material.coding_task",
     "show_step": "lesson",
     "start": "startup",
     "turn": "lesson",

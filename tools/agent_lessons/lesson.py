@@ -1,6 +1,7 @@
 """A running lesson: it reads lines, gives each to the engine, and shows what comes back."""
 
-from collections.abc import Callable, Iterator, Mapping
+from argparse import Namespace
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, contextmanager
 from functools import partial
 from pathlib import Path
@@ -11,6 +12,7 @@ from agent_lessons import console
 from agent_lessons.agno_support import runner as agno
 from agent_lessons.engine import interrupts
 from agent_lessons.engine.failures import CANCELLED, explain
+from agent_lessons.engine.masking import masked
 from agent_lessons.engine.read_ahead import ReadAhead
 from agent_lessons.engine.turns import Engine, answer
 from agent_lessons.errors import LessonError, UsageError
@@ -28,11 +30,13 @@ from agent_lessons.turns.record import Step, StepKind, Turn
 
 if TYPE_CHECKING:
     from agent_lessons.engine.turns import Runner
+    from agent_lessons.retrieval.folder import Folder
     from agent_lessons.storage.store import Store
     from agno.agent import Agent
     from agno.db.base import BaseDb
     from agno.team import Team
     from agno.tools.mcp import MCPTools
+    from fastapi import FastAPI
     from phoenix.client import Client
 
 _STEP_KINDS: dict[str, StepKind] = {
@@ -52,11 +56,17 @@ class Lesson:
         engine: Engine,
         chat: Chat,
         front: Screen | JsonLines,
-        flags: frozenset[str],
+        arguments: Namespace,
         keep_services_up: Callable[[], None],
         reader: ReadAhead | None,
     ) -> None:
-        self.flags, self.user_id = flags, chat.session.user
+        self.flags: frozenset[str] = frozenset(arguments.flags)
+        self.options: Mapping[str, str] = {
+            name: value
+            for name, value in vars(arguments).items()
+            if name.startswith("-") and value is not None
+        }
+        self.user_id = chat.session.user
         self._engine, self._chat, self._front, self._settings = engine, chat, front, chat.settings
         self._keep_services_up, self._reader = keep_services_up, reader
         self._failed = False
@@ -113,21 +123,26 @@ class Lesson:
         history: list[Any] | None = None,
         max_tool_rounds: int = MAX_TOOL_ROUNDS,
         read_ahead: bool = False,
+        mask: Callable[[str], str] = str,
     ) -> None:
         """Chat with an Agno agent, team or workflow, or with a function from a line to its reply.
 
         The function returns the reply, or yields it as text or as Agno's events.
         A failed turn's messages are taken back out of `history`.
         With `read_ahead`, the local model reads the fixed prompt while the first line is typed.
+        `mask` rewrites each line before anything sees it. If it raises, the line is blocked.
         """
         if read_ahead and self._reader:
             with self._reader.rehearsal(self._engine.tracing) as turn:
                 _restore_on_failure(turn, history)
                 answer(agent, turn, {})
-        for line in self._chat_lines(agent):
+        for typed in self._chat_lines(agent):
+            line, runner = masked(typed, mask, agent)
             with self._turn(line, self._show, agent, max_tool_rounds) as turn:
+                if line != typed:
+                    turn.step("guard", "Masked", line)
                 _restore_on_failure(turn, history)
-                answer(agent, turn, {})
+                answer(runner, turn, {})
 
     async def achat(
         self,
@@ -155,7 +170,7 @@ class Lesson:
         words = commands.EXIT_WORDS if keyboard.is_person() else ()  # in a file, "bye" is data
         return self._lines(commands.EXIT_COMMANDS + words)
 
-    def ask(self, agent: "Runner", line: str) -> Turn:
+    def ask(self, agent: "Runner", line: str, *, max_tool_rounds: int = MAX_TOOL_ROUNDS) -> Turn:
         """Run one traced turn without showing it. Many threads may ask at once."""
 
         def show_own_steps(event: Event) -> None:
@@ -164,7 +179,7 @@ class Lesson:
 
         if interrupts.stopping.is_set():
             raise KeyboardInterrupt
-        with self._turn(line, show_own_steps, agent) as turn:
+        with self._turn(line, show_own_steps, agent, max_tool_rounds) as turn:
             answer(agent, turn, {})
         if turn.interruption:
             raise turn.interruption
@@ -184,6 +199,37 @@ class Lesson:
     def approve(self, tool: str, arguments: Mapping[str, Any] | None) -> bool:
         """Ask the person at the terminal whether a tool may run. Piped input never approves."""
         return current_turn().approve(tool, dict(arguments or {}))
+
+    def documents(self, folder: str | None = None) -> "Folder":
+        """A folder of Markdown, text and PDF files. With none, the course's travel notes."""
+        from agent_lessons.retrieval.folder import Folder
+
+        return Folder(folder, self._settings)
+
+    def searched(self, passages: Sequence[str]) -> None:
+        """Tell /why how this turn ranked every passage, the best first."""
+        self._chat.ranking = current_turn().said, passages
+
+    @property
+    def server_key(self) -> str:
+        """A random key for a server of your own. It stays the same after a restart."""
+        from agent_lessons.serving.server import key_in
+
+        return key_in(self._settings.home)
+
+    def recorded(self, agent: "Agent") -> "Agent":
+        """The same agent for AgentOS to serve, with each run as one trace and one saved turn."""
+        from agent_lessons.serving.recorded import recorded
+
+        lesson = self._chat.session.lesson
+        return recorded(agent, self._engine, lesson, self._keep_services_up, self._show)
+
+    def serve(self, app: "FastAPI", agent: "Agent", example: str) -> None:
+        """Add the chat page, say how to reach the agent, and run uvicorn on loopback."""
+        from agent_lessons.serving.server import serve
+
+        port = self.options.get("--port")
+        serve(app, port, self.server_key, str(agent.id), self.user_id, example)
 
     def phoenix(self) -> "Client":
         """Phoenix's own client, once the server answers."""

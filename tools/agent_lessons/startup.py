@@ -23,6 +23,7 @@ from agent_lessons.storage import progress
 from agent_lessons.terminal import json_lines, keyboard, signals
 from agent_lessons.terminal.arguments import parse_arguments
 from agent_lessons.terminal.chat import Chat
+from agent_lessons.terminal.ending import say_what_is_next
 from agent_lessons.terminal.screen import Screen
 from agent_lessons.tracing.provider import Tracing
 from agent_lessons.turns.session import Session
@@ -40,7 +41,8 @@ def start(
     """Read the settings, and get a model and Phoenix going. On the way out, deliver the traces.
 
     `file` is the lesson's own: its name is the Phoenix project, and its docstring is --help.
-    `stores` opens the database. `flags` maps the lesson's own flags to their help.
+    `stores` opens the database. `flags` maps the lesson's own flags, such as "--quiet" or
+    "--docs DIR", to their help.
     """
     with console.named_errors(), signals.handled(interrupts.interrupt), ExitStack() as stack:
         path = Path(file).resolve()
@@ -61,6 +63,7 @@ def start(
             if not _is_phoenixs(error, lesson._settings):
                 raise
             raise LessonError(f"Phoenix stopped answering ({error}). Try `lessons up`.") from None
+    say_what_is_next(path)
     if lesson._failed:
         sys.exit(1)
 
@@ -109,7 +112,7 @@ def _open(path: Path, api: Api, stores: bool, arguments: Namespace, stack: ExitS
     if api not in settings.endpoints:
         engine.describe = partial(template.described, model)
         reader = ReadAhead(model) if keyboard.is_person() else None
-    lesson = Lesson(engine, chat, front, frozenset(arguments.flags), keep_services_up, reader)
+    lesson = Lesson(engine, chat, front, arguments, keep_services_up, reader)
     front.remark(f"Model: {endpoint.describe(settings, api, model)}")
     front.remark(f"Traces: {engine.tracing.link('projects', path.stem)}")
     if stores:
@@ -118,7 +121,7 @@ def _open(path: Path, api: Api, stores: bool, arguments: Namespace, stack: ExitS
             if (other := chat.log.last_file(path.stem, settings.user)) not in ("", str(path)):
                 front.remark(f"{other} has the same name, so it shares this file's sessions.")
     if not for_a_program:
-        progress.record(settings.home, path.stem, "ran")
+        progress.record(settings, path.stem, "ran")
     return lesson
 
 

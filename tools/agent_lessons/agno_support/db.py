@@ -18,6 +18,16 @@ def table(db: Any, kind: str) -> Table:
     return found
 
 
+def claim_paused_run(db: Any, run_id: str) -> bool:
+    """True for one caller only, in however many processes."""
+    runs = table(db, "runs")
+    waiting = (runs.c.run_id == run_id) & (runs.c.status == "PAUSED")
+    with db.db_engine.begin() as connection:
+        return bool(
+            connection.execute(runs.update().where(waiting).values(status="RUNNING")).rowcount
+        )
+
+
 class Careful:
     lesson = ""
     named_errors: Callable[[], AbstractContextManager[None]]
@@ -55,7 +65,13 @@ class Careful:
     def upsert_run(self: Any, run: Any, *args: Any, **kwargs: Any) -> Any:
         kwargs["run_index"] = None  # the database counts: this process may not hold every turn
         key = run["run_id"] if isinstance(run, dict) else run.run_id
-        return self._change("runs", "run_id", [key], "upsert_run", run, *args, **kwargs)
+        saved = self._change("runs", "run_id", [key], "upsert_run", run, *args, **kwargs)
+        turn = current_turn()
+        is_checkpoint = getattr(run, "last_checkpoint_at_message_index", None)
+        if is_checkpoint and run.status == "RUNNING" and not turn.failure:
+            turn.undo.clear()  # its tools have had their effects, so a later failure leaves it
+            turn.checkpointed = True
+        return saved
 
     def upsert_user_memory(self: Any, memory: Any, *args: Any, **kwargs: Any) -> Any:
         memory.memory_id = memory.memory_id or str(uuid4())

@@ -122,7 +122,10 @@ class OpenAIChat(AgnoOpenAIChat):
                 )
         sound = []
         for call in assistant_message.tool_calls or []:
-            if problem := _mend(call["function"], functions or {}):
+            problem = _mend(call["function"], functions or {})
+            if sound and (self.request_params or {}).get("parallel_tool_calls") is False:
+                problem = "Error: one tool call at a time. This one did not run, so call it again."
+            if problem:
                 turn.notes.append(f"The model made a broken tool call, and was told: {problem}")
                 messages.append(Message(role="tool", tool_call_id=call["id"], content=problem))
             else:

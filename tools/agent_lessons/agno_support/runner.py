@@ -23,7 +23,7 @@ def uses_memories(agent: object) -> bool:
 
 
 def run(agent: Any, turn: OpenTurn, ids: Mapping[str, str]) -> None:
-    events, options = _Events(turn, agent), _prepare(agent, turn, ids)
+    events, options = Events(turn, agent), _prepare(agent, turn, ids)
     events.follow(agent.run(turn.said, **options))
     while events.answer_pause():
         events.follow(agent.continue_run(events.output, **options))
@@ -31,7 +31,7 @@ def run(agent: Any, turn: OpenTurn, ids: Mapping[str, str]) -> None:
 
 
 async def arun(agent: Any, turn: OpenTurn, ids: Mapping[str, str]) -> None:
-    events, options = _Events(turn, agent), _prepare(agent, turn, ids)
+    events, options = Events(turn, agent), _prepare(agent, turn, ids)
     turn.pieces = []
 
     async def follow(stream: Any) -> None:
@@ -55,7 +55,7 @@ async def arun(agent: Any, turn: OpenTurn, ids: Mapping[str, str]) -> None:
 
 def follow(stream: Iterable[Any], turn: OpenTurn) -> None:
     """For a lesson that starts the run itself, and yields text or Agno's events."""
-    events = _Events(turn, None)
+    events = Events(turn, None)
     events.follow(stream)
     if events.paused:
         raise TurnFailed(
@@ -93,7 +93,7 @@ def _is_workflow(agent: object) -> bool:
     return hasattr(agent, "steps")
 
 
-class _Events:
+class Events:
     def __init__(self, turn: OpenTurn, agent: Any) -> None:
         self.output: Any = None
         self.paused = False
@@ -118,6 +118,8 @@ class _Events:
                 self.output = event
             case "RunContent" if event.content and not inner and not turn.failure:
                 turn.write(_as_text(event.content))
+            case "WorkflowCompleted" if failed := _failed_step(event.step_results):
+                self._fail(f"The workflow failed: {failed.error or failed.content}")
             case "WorkflowCompleted" if event.content and not turn.failure:
                 turn.write(_as_text(event.content))
             case "RunCompleted":
@@ -180,6 +182,14 @@ class _Events:
         db = self._agent.db
         if db and self.output and not self._turn.failure and not db.get_run(self.output.run_id):
             raise TurnFailed("This turn was not saved. Run `lessons doctor`, then say it again.")
+
+
+def _failed_step(outputs: Any) -> Any:
+    """The innermost. Steps and Parallel catch an error, and the workflow is then "completed"."""
+    failed = next(
+        (output for output in outputs or [] if not getattr(output, "success", True)), None
+    )
+    return failed and (_failed_step(failed.steps) or failed)
 
 
 def _as_text(content: Any) -> str:

@@ -4,20 +4,27 @@ from pathlib import Path
 import re
 
 from agent_lessons.errors import UsageError
-from agent_lessons.material.docstring import LessonFile
+from agent_lessons.material.docstring import ORIGINALS, PACKAGE, LessonFile, lessons_in
 
-__all__ = ["LessonFile"]
-
-PACKAGE = Path(__file__).resolve().parents[1]
-_BUNDLED = PACKAGE / "bundled"  # put there when a wheel is built
-ORIGINALS = _BUNDLED if _BUNDLED.is_dir() else PACKAGE.parents[1]
+__all__ = ["ORIGINALS", "PACKAGE", "LessonFile"]
 
 # What the package has to know about particular lessons.
-NO_CHAT = ("01-echo-loop", "16-evals")
+NO_CHAT = ("01-echo-loop", "16-evals", "22-serving")
 KEEPS_MEMORIES = "11-long-term-memory"  # the owner of a memory that names no lesson
-FILES = {"12-python-tools": ["bookings.txt"]}  # what its tools write, in the home's files/
+FILES = {  # what each writes, in the home's files/
+    "12-python-tools": "bookings.txt",
+    "17-retrieval": "indexes/*.db",
+    "18-guardrails": "hijacked.txt",
+    "20-plan-and-resume": "trip.txt",
+    "22-serving": "served.txt",
+}
+PARTS = {"01": "From scratch", "09": "Agno", "17": "Real work"}  # by the lesson that opens each
 _ON_ANTHROPIC = ("02", "03")
-_NEEDS = {"stream": "09 10 11 12 13 14 15 16", "tools": "06 08 12 13 14 16", "schema": "07 11"}
+_NEEDS = {
+    "stream": "09 10 11 12 13 14 15 16 17 18 19 20 22",
+    "tools": "06 08 12 13 14 16 18 20 22",
+    "schema": "07 11",
+}
 
 
 def needs() -> dict[str, tuple[str, set[str]]]:
@@ -32,7 +39,7 @@ def needs() -> dict[str, tuple[str, set[str]]]:
 
 
 def originals() -> list[LessonFile]:
-    return [LessonFile(path) for path in sorted(ORIGINALS.glob("[0-9][0-9]-*.py"))]
+    return lessons_in(ORIGINALS)
 
 
 def original(number: str) -> LessonFile:
@@ -60,7 +67,9 @@ def name_of(which: str) -> str:
 def chatting(which: str) -> LessonFile:
     lesson = find(which)
     if lesson.name in NO_CHAT:
-        raise UsageError(f"{lesson.name} does not chat with a model. Choose another lesson.")
+        raise UsageError(
+            f"{lesson.name} is not a chat with a model in the terminal. Choose another lesson."
+        )
     return lesson
 
 

@@ -135,9 +135,9 @@ def _maker(topics: list[str] | None) -> str:
 
 
 def _files(settings: Settings, scope: Scope) -> Iterator[Removal]:
-    for lesson, names in catalog.FILES.items():
-        for file in (settings.home / "files" / name for name in names):
-            if file.exists() and scope.has(lesson, settings.user):
+    for lesson, pattern in catalog.FILES.items():
+        for file in (settings.home / "files").glob(pattern):
+            if scope.has(lesson, settings.user):
                 yield Removal(f"{file}, which {lesson} wrote", file.unlink)
 
 

@@ -96,6 +96,8 @@ class Engine:
                 undo()
             except LessonError as error:
                 turn.notes.append(f"Part of this turn is saved after all. {error}")
+        if turn.failure and turn.checkpointed:
+            turn.notes.append("The tools that had finished are saved. --continue carries on.")
         writers = () if turn.failure else calls[: turn.calls_before_reply]
         return replace(
             record,

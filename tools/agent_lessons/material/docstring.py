@@ -1,4 +1,4 @@
-"""A lesson's docstring, which is the only copy of its idea and of its `Try` turns."""
+"""The lesson files. A docstring is the only copy of a lesson's idea and of its `Try` turns."""
 
 import ast
 from dataclasses import dataclass
@@ -6,6 +6,11 @@ from pathlib import Path
 import re
 
 from agent_lessons.errors import UsageError
+
+PACKAGE = Path(__file__).resolve().parents[1]
+_BUNDLED = PACKAGE / "bundled"  # put there when a wheel is built
+ORIGINALS = _BUNDLED if _BUNDLED.is_dir() else PACKAGE.parents[1]
+COMMAND = "lessons" if _BUNDLED.is_dir() else "uv run lessons"
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,10 @@ class LessonFile:
     @property
     def turns_to_try(self) -> list[str]:
         return try_turns(read_docstring(self.path))
+
+
+def lessons_in(folder: Path) -> list[LessonFile]:
+    return [LessonFile(path) for path in sorted(folder.glob("[0-9][0-9]-*.py"))]
 
 
 def read_docstring(path: Path) -> str:

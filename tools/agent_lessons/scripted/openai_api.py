@@ -1,6 +1,8 @@
 """A reply in the shapes of OpenAI's Chat Completions API."""
 
 from collections.abc import Iterator
+import re
+from zlib import crc32
 
 from agent_lessons.scripted.reply import Json, Reply, pieces, tokens_in, tokens_out
 
@@ -45,3 +47,12 @@ def _tool_calls(reply: Reply, number: int) -> Iterator[Json]:
 
 def _finish_reason(reply: Reply) -> str | None:
     return "tool_calls" if reply.calls and reply.finish == "stop" else reply.finish
+
+
+def embeddings(texts: list[str]) -> Json:
+    """Texts are close if they share words of four letters or more."""
+    places = [
+        {crc32(word.encode()) % 384 for word in re.findall(r"\w{4,}", t.lower())} for t in texts
+    ]
+    vectors = ([float(n in used) for n in range(384)] for used in places)
+    return {"data": [{"index": n, "embedding": vector} for n, vector in enumerate(vectors)]}

@@ -36,6 +36,7 @@ class Server(ThreadingHTTPServer):
         self.requests: list[Json] = []
         self.retries: list[Json] = []
         self.headers: list[dict[str, str]] = []
+        self.embedded: list[str] = []
         self.spans: list[Span] = []
         self._still_busy: dict[bytes, list[Reply]] = {}
 
@@ -54,6 +55,8 @@ class Server(ThreadingHTTPServer):
             "OPENAI_MODEL_ID": "scripted",
             "ANTHROPIC_BASE_URL": self.url,
             "ANTHROPIC_MODEL_ID": "scripted",
+            "LESSONS_EMBEDDING_URL": f"{self.url}/v1",
+            "LESSONS_EMBEDDING_MODEL_ID": "scripted",
             "PHOENIX_COLLECTOR_ENDPOINT": self.url,
         }
 
@@ -112,6 +115,9 @@ class _Handler(BaseHTTPRequestHandler):
         if route == "/v1/traces":
             self.server.spans += list(read_spans(body))
             self._send("")
+        elif route == "/v1/embeddings":
+            self.server.embedded += (texts := json.loads(body)["input"])
+            self._send(json.dumps(openai_api.embeddings(texts)))
         elif route in (f"{self.server.provider.path}/chat/completions", "/v1/messages"):
             request, reply = self.server.reply_to(body)
             headers = {"Retry-After": "0"} if reply.is_busy else {}

@@ -31,6 +31,8 @@ NAMES = (
     "PHOENIX_PORT",
     "OTEL_EXPORTER_OTLP_ENDPOINT",
     "LESSONS_DATABASE_URL",
+    "LESSONS_EMBEDDING_URL",
+    "LESSONS_EMBEDDING_MODEL_ID",
     "LESSONS_HOME",
     "LESSONS_CACHE",
     "LESSONS_LOCAL_MODEL",
@@ -45,6 +47,7 @@ MAX_NAME_LENGTH = 200
 class Settings:
     endpoints: Endpoints  # an API that is missing here uses the local model
     local_model: str
+    embedder: Endpoint | None  # None for the local embedding model
     timeout: int | None
     phoenix_url: str
     phoenix_key: str = field(repr=False)
@@ -91,6 +94,7 @@ def load_settings(lesson_folder: Path | None = None) -> Settings:
     return Settings(
         endpoints=Endpoints(values),
         local_model=values.get("LESSONS_LOCAL_MODEL", DEFAULT_LOCAL_MODEL),
+        embedder=_embedder(values),
         timeout=_number(values, "LESSONS_TIMEOUT", 86400),
         phoenix_url=addresses.root_url(
             "PHOENIX_COLLECTOR_ENDPOINT", collector or f"127.0.0.1:{port}"
@@ -152,6 +156,18 @@ def _find_env_file(lesson_folder: Path | None) -> tuple[Path | None, list[str]]:
             return folder / ".env", []
     misnamed = {folder / ".env.txt" for folder in folders}
     return None, [f"{path} is not read. Rename it to .env." for path in misnamed if path.is_file()]
+
+
+def _embedder(values: Mapping[str, str]) -> Endpoint | None:
+    url, model = values.get("LESSONS_EMBEDDING_URL"), values.get("LESSONS_EMBEDDING_MODEL_ID")
+    if url and model:
+        url = addresses.openai_url("LESSONS_EMBEDDING_URL", url.removesuffix("/embeddings"))
+        return Endpoint(url, "none", model)
+    if url or model:
+        raise UsageError(
+            "Set both LESSONS_EMBEDDING_URL and LESSONS_EMBEDDING_MODEL_ID, or neither."
+        )
+    return None
 
 
 def _number(values: Mapping[str, str], name: str, most: int) -> int | None:

@@ -17,7 +17,11 @@ def parse_arguments(path: Path, stores: bool, flags: Mapping[str, str]) -> argpa
     )
     parser.set_defaults(user=None, flags=[])
     for flag, meaning in flags.items():
-        parser.add_argument(flag, dest="flags", action="append_const", const=flag, help=meaning)
+        name, _, value = flag.partition(" ")
+        if value:
+            parser.add_argument(name, dest=name, metavar=value, help=meaning)
+        else:
+            parser.add_argument(flag, dest="flags", action="append_const", const=flag, help=meaning)
     if stores:
         parser.add_argument("--user", metavar="NAME", help="whose data; a label, not a login")
         which = parser.add_mutually_exclusive_group()

@@ -1,6 +1,6 @@
 """The session that the learner is in, and where its commands look things up."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 import difflib
 import shlex
@@ -37,6 +37,7 @@ class Chat:
     store: "Store | None"
     uses_memories: bool = False
     left_sessions: set[str] = field(default_factory=set)  # their ids, after /new
+    ranking: tuple[str, Sequence[str]] | None = None  # a line, and every passage for it, best first
     more_commands: Mapping[str, Command] = field(default_factory=dict)
 
     @property

@@ -9,7 +9,7 @@ from agent_lessons.errors import UsageError
 from agent_lessons.terminal.chat import Chat
 from agent_lessons.terminal.sent_view import show_raw, show_sent
 from agent_lessons.text import count
-from agent_lessons.turns.why import why
+from agent_lessons.turns.why import why, why_not_retrieved
 
 if TYPE_CHECKING:
     from agent_lessons.storage.store import Store
@@ -90,6 +90,8 @@ def _forget(store: "Store", which: str) -> None:
 def _show_why(chat: Chat, wanted: str) -> None:
     last = chat.turn()
     verdict = why(wanted, last, chat.sayings(last), chat.uses_memories)
+    if last and not last.error and chat.ranking and chat.ranking[0] == last.said:
+        verdict = why_not_retrieved(wanted, last, chat.ranking[1]) or verdict
     console.note(f"{verdict.name.capitalize()}. {verdict.reason}", "bold")
     for line in verdict.evidence:
         console.note(f"  {line}", "none")

@@ -80,6 +80,8 @@ def print_step(step: Step) -> None:
 
 
 def status_line(turn: Turn) -> str:
+    if not turn.calls and not turn.error:
+        return f"no model call · {turn.seconds:.1f} s"
     messages = sum(len(call.messages) for call in turn.calls)
     tokens = "tokens unknown"
     if turn.tokens_in is not None:

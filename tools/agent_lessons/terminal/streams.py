@@ -14,6 +14,7 @@ from agent_lessons.settings import load_settings
 from agent_lessons.storage import progress
 from agent_lessons.terminal import keyboard, signals
 from agent_lessons.terminal.arguments import parse_arguments
+from agent_lessons.terminal.ending import say_what_is_next
 from agent_lessons.text import printable, redacted
 
 
@@ -54,5 +55,6 @@ def plain_terminal(file: str) -> Iterator[Terminal]:
     with console.named_errors(), signals.handled(), keyboard.restored():
         parse_arguments(Path(file), stores=False, flags={})
         with suppress(LessonError):  # this lesson needs no settings, so wrong ones do not stop it
-            progress.record(load_settings(Path(file).parent).home, Path(file).stem, "ran")
+            progress.record(load_settings(Path(file).parent), Path(file).stem, "ran")
         yield terminal_reading(keyboard.read_line)
+        say_what_is_next(Path(file))

@@ -24,8 +24,8 @@ if TYPE_CHECKING:
     from agent_lessons.tracing.collector import Collector
 
 KIND = "openinference.span.kind"
-# These trace their own handshake, as traces that belong to no turn.
-_MCP_LIBRARIES = ("mcp-python-sdk", "fastmcp")
+# These trace their own handshakes and HTTP requests, as traces that belong to no turn.
+_UNWANTED = ("mcp-python-sdk", "fastmcp", "fastapi")
 _MESSAGES = "llm.input_messages."
 _active: list["Tracing"] = []
 
@@ -101,7 +101,7 @@ class Tracing:
 class _ToTheActiveLesson(SpanProcessor):
     def on_end(self, span: ReadableSpan) -> None:
         scope = span.instrumentation_scope
-        if _active and not (scope and scope.name in _MCP_LIBRARIES):
+        if _active and not (scope and scope.name in _UNWANTED):
             _active[-1].take(span)
 
 

@@ -41,6 +41,7 @@ class OpenTurn:
     cancel: Callable[[], object] | None = None  # how to stop a turn that is an asyncio task
     running: bool = False  # the lesson's own code has control
     settled: bool = False  # whether it is kept has been decided
+    checkpointed: bool = False  # part of it is saved for good, to be resumed from
     runs_to_load: int | None = None  # of the stored session, if the agent sends only a window
     loaded: dict[str, object] = field(default_factory=dict)  # each session's state, when read
     record: Turn = field(init=False)  # set when the turn is over

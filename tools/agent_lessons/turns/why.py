@@ -22,7 +22,9 @@ class Saying:
 
 @dataclass(frozen=True)
 class Verdict:
-    name: Literal["never said", "not sent", "sent", "cannot tell"]
+    name: Literal[
+        "never said", "not sent", "sent", "cannot tell", "in no document", "not retrieved"
+    ]
     reason: str
     advice: str
     evidence: tuple[str, ...] = ()
@@ -84,6 +86,20 @@ def why(
         reason += " The model brought it up by itself." * bool(find(call.reply.text, wanted))
     advice = "If the agent should know more, tell it, or give it a tool that can look it up."
     return Verdict("never said", reason, advice, told)
+
+
+def why_not_retrieved(wanted: str, turn: Turn, ranking: Sequence[str]) -> Verdict | None:
+    """None if the request had it: then the search did its part, and `why` has the verdict."""
+    messages = (message for call in turn.calls for message in call.messages)
+    if any(find(m.text, wanted) and folded(m.content) != folded(turn.said) for m in messages):
+        return None
+    for rank, passage in enumerate(ranking, 1):
+        if find(passage, wanted):
+            reason = f"It is in the index, at rank {rank:,} of {len(ranking):,}, and was not sent."
+            advice = "Ask in the document's words, send more passages, or lower the threshold."
+            return Verdict("not retrieved", reason, advice, (_excerpt(passage, wanted),))
+    reason = f"None of the {count(len(ranking), 'passage')} in the index has it."
+    return Verdict("in no document", reason, "Add it to a document, or try another word for it.")
 
 
 def _no_request(turn: Turn | None) -> str:

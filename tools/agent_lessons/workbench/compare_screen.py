@@ -128,6 +128,8 @@ def _reply(turn: Turn, width: int) -> Iterator[Text]:
 
 def _tokens(turn: Turn, unit: str = "") -> str:
     """Bars come only at the end, when one scale can be chosen for every turn."""
+    if not turn.calls and not turn.error:
+        return "no model call"
     return f"{turn.tokens_in:,}{unit}" if turn.tokens_in else "tokens unknown"
 
 

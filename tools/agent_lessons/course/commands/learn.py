@@ -55,7 +55,7 @@ def _exercise(asked: Namespace) -> int:
 def _check(asked: Namespace) -> int:
     from agent_lessons.course.exercises.practice import check
 
-    return check(asked.lesson, asked.file, settings().home)
+    return check(asked.lesson, asked.file, settings())
 
 
 def _solution(asked: Namespace) -> int:

@@ -1,7 +1,6 @@
 """`lessons exercise`, `lessons check` and `lessons solution`."""
 
 from contextlib import suppress
-import difflib
 import os
 from pathlib import Path
 import textwrap
@@ -10,17 +9,20 @@ from agent_lessons import console
 from agent_lessons.console import out
 from agent_lessons.course import catalog
 from agent_lessons.course.catalog import LessonFile
+from agent_lessons.course.exercises import real_work  # noqa: F401 (it adds to EXERCISES)
 from agent_lessons.course.exercises.answers import answers, edited
 from agent_lessons.course.exercises.tasks import EXERCISES, Exercise
 from agent_lessons.course.exercises.trial import MismatchError, trial_of
+from agent_lessons.course.overview import print_diff
 from agent_lessons.errors import LessonError, UsageError
+from agent_lessons.material.docstring import COMMAND
+from agent_lessons.settings import Settings
 from agent_lessons.storage import progress
 from agent_lessons.text import printable
 from rich.table import Table
 from rich.text import Text
 
 FOLDER = Path("exercises")
-_DIFF_STYLES = {"+": "green", "-": "red", "@": "dim"}
 
 
 def hand_out(number: str) -> int:
@@ -34,11 +36,11 @@ def hand_out(number: str) -> int:
     else:
         _write_whole(copy, f"{header}\n{lesson.path.read_text(encoding='utf-8')}")
     out.print(f"Exercise {lesson.number}: {exercise.task}\n", style="bold")
-    out.print(f"Edit   {copy}\nRun    lessons run {copy}\nCheck  lessons check {lesson.number}")
+    out.print(f"Edit   {copy}\nRun    {COMMAND} run {copy}\nCheck  {COMMAND} check {lesson.number}")
     return 0
 
 
-def check(number: str, file: Path | None, home: Path) -> int:
+def check(number: str, file: Path | None, settings: Settings) -> int:
     lesson, exercise = _find(number)
     file = file or FOLDER / lesson.path.name
     if not file.is_file():
@@ -56,7 +58,7 @@ def check(number: str, file: Path | None, home: Path) -> int:
         out.print(f"\nTask: {exercise.task}\nHint: {exercise.hint}")
         out.print(f"Stuck? `lessons solution {lesson.number}` shows an answer.", style="dim")
         return 1
-    progress.record(home, lesson.name, "passed")
+    progress.record(settings, lesson.name, "passed")
     out.print(f"Exercise {lesson.number} passed.", style="bold green")
     return 0
 
@@ -72,8 +74,7 @@ def show_solution(number: str) -> int:
         before, after = ("\n...\n".join(texts) for texts in zip(*answer.edits, strict=True))
     out.print(Text(f"Exercise {lesson.number}: {exercise.task}\n", "bold"))
     texts = before.splitlines(), after.splitlines()
-    for line in difflib.unified_diff(*texts, name, f"{FOLDER.name}/{name}", lineterm=""):
-        out.print(Text(printable(line), _DIFF_STYLES.get(line[:1], "")), soft_wrap=True)
+    print_diff(*texts, name, f"{FOLDER.name}/{name}")
     out.print(Text(f"\nWhy: {answer.why}"))
     return 0
 

@@ -30,7 +30,7 @@ def exercise(lesson: str, task: str, hint: str) -> Callable[[Check], Check]:
     return register
 
 
-def _call(name: str, **arguments: str) -> Reply:
+def tool_call(name: str, **arguments: str) -> Reply:
     return Reply(calls=[(name, json.dumps(arguments))])
 
 
@@ -123,8 +123,8 @@ def _new_action(trial: Trial) -> None:
     "The model needs its schema in TOOLS, and run_tool needs the function in FUNCTIONS.",
 )
 def _new_tool(trial: Trial) -> None:
-    script = [_call("platform", city=city) for city in ("Faro", "Braga")]
-    sent = trial.run("Where do I board?", script=[*script, _call("lookup", city="Porto")])
+    script = [tool_call("platform", city=city) for city in ("Faro", "Braga")]
+    sent = trial.run("Where do I board?", script=[*script, tool_call("lookup", city="Porto")])
     expect("the tools on offer", ["calculate", "lookup", "platform"], sorted(sent.tools(1)))
     expect("platform's arguments", ["city"], _arguments(sent, "platform"))
     _expect_platforms_then_a_fare(sent, "result")
@@ -161,10 +161,10 @@ def _new_field(trial: Trial) -> None:
 )
 def _failed_tool_span(trial: Trial) -> None:
     script = [
-        _call("lookup", city="Mars"),
-        _call("lookup", city="Faro"),
-        _call("calculate", expression="1 / 0"),
-        _call("calculate", expression="1 + 1"),
+        tool_call("lookup", city="Mars"),
+        tool_call("lookup", city="Faro"),
+        tool_call("calculate", expression="1 / 0"),
+        tool_call("calculate", expression="1 + 1"),
     ]
     tools = [span for span in trial.run("Fares?", script=script).spans if span.kind == "TOOL"]
     found = ["error" if span.failed else "fine" for span in sorted(tools, key=lambda s: s.start)]
@@ -219,7 +219,7 @@ def _private_facts(trial: Trial) -> None:
 )
 def _guarded_tool(trial: Trial) -> None:
     names = ["book_ticket", "cancel_ticket", "get_fare"]
-    sent = trial.run("Faro, please", script=[_call(name, city="Faro") for name in names])
+    sent = trial.run("Faro, please", script=[tool_call(name, city="Faro") for name in names])
     expect("the tools on offer", names, sorted(sent.tools(1)))
     expect("cancel_ticket's arguments", ["city"], _arguments(sent, "cancel_ticket"))
     ran = [span.name for span in sent.spans if span.kind == "TOOL"]
@@ -237,7 +237,9 @@ def _prefixed_tool(trial: Trial) -> None:
     from agent_lessons.timetable_server import DEPARTURES, departures
 
     cities = [*DEPARTURES, "Mars"]
-    sent = trial.run("When?", script=[_call("timetable_departures", city=city) for city in cities])
+    sent = trial.run(
+        "When?", script=[tool_call("timetable_departures", city=city) for city in cities]
+    )
     expect("the tools on offer", ["get_fare", "timetable_departures"], sorted(sent.tools(1)))
     for number, city in enumerate(cities, 2):
         expect(f"the result for {city}", departures(city), sent.last(number))
@@ -250,7 +252,7 @@ def _prefixed_tool(trial: Trial) -> None:
 )
 def _third_member(trial: Trial) -> None:
     members = {"hotels": "hotel", "food": "food", "transport": "transport"}
-    asks = [_call("delegate_task_to_member", member_id=name, task="Help") for name in members]
+    asks = [tool_call("delegate_task_to_member", member_id=name, task="Help") for name in members]
     sent = trial.run(*members, script=[reply for ask in asks for reply in (ask, "Done.")])
     for turn, (name, subject) in enumerate(members.items(), 1):
         expect_in("the leader's system prompt", name, sent.system(1))

@@ -12,7 +12,8 @@ from tempfile import TemporaryDirectory
 
 from agent_lessons.course.exercises.experiments import ExperimentServer
 from agent_lessons.errors import LessonError
-from agent_lessons.scripted import Json, Reply, Span, without_settings
+from agent_lessons.scripted import Json, Reply, Server, Span, without_settings
+from agent_lessons.serving.client import ServedLesson
 import psutil
 
 TIME_LIMIT = 60
@@ -74,25 +75,36 @@ class Trial:
         *lines: str,
         script: Sequence[Reply | str] = (),
         respond: Callable[[Json], str] | None = None,
+        flags: Sequence[str] = (),
     ) -> Sent:
         """Type the lines into the file. Once `script` is used up, the model says "Reply N."."""
         with ExperimentServer(*script) as server:
             server.respond = respond or server.respond
-            folders = ("LESSONS_HOME", "LESSONS_CACHE", "TMPDIR", "TEMP", "TMP")
-            places = dict.fromkeys(folders, str(self.home))
-            offline = {"HF_HUB_OFFLINE": "1", "PYTHONUTF8": "1", "LESSONS_USER": "learner"}
-            # With keys set too, a load_dotenv() in the file has nothing left to fill in.
-            keys = {"OPENAI_API_KEY": "none", "ANTHROPIC_API_KEY": "none"}
-            environment = without_settings(os.environ) | server.settings() | places | offline | keys
-            self._execute("".join(f"{line}\n" for line in lines), environment)
+            self._execute("".join(f"{line}\n" for line in lines), flags, self._environment(server))
         return Sent(server.requests, server.spans, server.scores)
 
-    def _execute(self, typed: str, environment: dict[str, str]) -> None:
+    @contextmanager
+    def served(self) -> Iterator[ServedLesson]:
+        """For a file that serves HTTP, where the others chat."""
+        with Server() as server, (self.home / "stderr.txt").open("wb") as stderr:
+            environment = self._environment(server)
+            with ServedLesson(self.file, environment, stderr, time_limit=TIME_LIMIT) as served:
+                yield served
+
+    def _environment(self, server: Server) -> dict[str, str]:
+        folders = ("LESSONS_HOME", "LESSONS_CACHE", "TMPDIR", "TEMP", "TMP")
+        places = dict.fromkeys(folders, str(self.home))
+        offline = {"HF_HUB_OFFLINE": "1", "PYTHONUTF8": "1", "LESSONS_USER": "learner"}
+        # With keys set too, a load_dotenv() in the file has nothing left to fill in.
+        keys = {"OPENAI_API_KEY": "none", "ANTHROPIC_API_KEY": "none"}
+        return without_settings(os.environ) | server.settings() | places | offline | keys
+
+    def _execute(self, typed: str, flags: Sequence[str], environment: dict[str, str]) -> None:
         log = self.home / "stderr.txt"
         with (
             log.open("wb") as stderr,
             subprocess.Popen(
-                [sys.executable, str(self.file)],
+                [sys.executable, str(self.file), *flags],
                 env=environment,
                 cwd=self.home,
                 stdin=subprocess.PIPE,

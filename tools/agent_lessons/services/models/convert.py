@@ -30,7 +30,7 @@ def convert(
     _add_tokenizer(writer, folder, config, pre_tokenizer)
 
     plan = []
-    for source_name, weights in _tensors(folder):
+    for source_name, weights in tensors(folder, "BF16"):
         name = names.get_name(source_name, try_suffixes=(".weight",))
         assert name, f"llama.cpp has no place for {source_name}"
         kind = Quantisation.Q8_0 if name == "token_embd.weight" else Quantisation[quantisation]
@@ -42,7 +42,7 @@ def convert(
         writer.write_header_to_file()
         writer.write_kv_data_to_file()
         writer.write_ti_data_to_file()
-        for (name, kind), (_, weights) in zip(plan, _tensors(folder), strict=True):
+        for (name, kind), (_, weights) in zip(plan, tensors(folder, "BF16"), strict=True):
             if name.endswith("attn_q.weight"):
                 weights = _interleave(weights, config["num_attention_heads"])
             elif name.endswith("attn_k.weight"):
@@ -53,17 +53,20 @@ def convert(
         writer.close()
 
 
-def _tensors(folder: Path) -> Iterator[tuple[str, NDArray[np.uint16]]]:
-    """Each tensor as raw bfloat16, a type that numpy and so the safetensors reader lack."""
+def tensors(folder: Path, kind: str) -> Iterator[tuple[str, NDArray[Any]]]:
+    """Each tensor of weights. BF16 stays raw: numpy, and so the safetensors reader, lack it."""
+    stored_as = {"BF16": np.uint16, "F32": np.float32}[kind]
     for path in sorted(folder.glob("*.safetensors")):
         with path.open("rb") as file:
             length = int.from_bytes(file.read(8), "little")
             header = json.loads(file.read(length))
         header.pop("__metadata__", None)
         for name, entry in header.items():
-            assert entry["dtype"] == "BF16", f"{name} is not bfloat16"
+            if name.endswith("position_ids"):  # a count from 0, which older models stored
+                continue
+            assert entry["dtype"] == kind, f"{name} is not {kind}"
             start = 8 + length + entry["data_offsets"][0]
-            yield name, np.memmap(path, np.uint16, "r", start, tuple(entry["shape"]))
+            yield name, np.memmap(path, stored_as, "r", start, tuple(entry["shape"]))
 
 
 def _interleave(weights: NDArray[np.uint16], heads: int) -> NDArray[np.uint16]:

@@ -15,13 +15,14 @@ import httpx2
 _LOAD_SECONDS = 300
 
 
-def service_for(settings: Settings) -> Service:
-    return Service(settings.home, f"model-{chosen_model(settings).key}")
+def service_for(settings: Settings, model: LocalModel | None = None) -> Service:
+    return Service(settings.home, f"model-{(model or chosen_model(settings)).key}")
 
 
-def ensure_running(settings: Settings) -> Endpoint:
-    """Return the local model's endpoint, once it is ready to answer."""
-    model, service = chosen_model(settings), service_for(settings)
+def ensure_running(settings: Settings, model: LocalModel | None = None) -> Endpoint:
+    """Return the endpoint of `model`, or else of the chat model, once it is ready to answer."""
+    model = model or chosen_model(settings)
+    service = service_for(settings, model)
     running = service.running()
     if not running:
         check_llama_cpp()  # before gigabytes are downloaded for it
@@ -44,7 +45,9 @@ def _start(service: Service, model: LocalModel) -> Running:
     port = last.port if last and not port_is_taken(last.port) else free_port()
     key = last.key if last and last.key else secrets.token_hex(16)
     arguments = [str(model.path), model.name, str(port)]
-    if model.recipe:
+    if model.embeds:
+        arguments += ["--embed"]
+    elif model.recipe:
         arguments += ["--template", "thinking" if model.recipe.thinks else "plain"]
     return service.start(
         "agent_lessons.services.models.model_server",

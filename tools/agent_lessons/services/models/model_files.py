@@ -39,6 +39,10 @@ SUPPORTED = {
         _SMOLLM2, "Q8_0", f"{_SMOLLM2}-GGUF/smollm2-360m-instruct-q8_0.gguf", 0.54, thinks=False
     ),
 }
+_HOW_TO_SKIP = (
+    "To skip it, press Ctrl-C and put OPENAI_API_KEY in .env, or for Ollama, OPENAI_BASE_URL and "
+    "OPENAI_MODEL_ID. Lessons 02 and 03 read ANTHROPIC_* instead. .env.example shows how."
+)
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,7 @@ class LocalModel:
     hub_gguf: str = ""  # owner/repo/file.gguf, if there is one to download
     recipe: Recipe | None = None  # set for a supported model
     advice: str = ""  # for whoever starts it
+    embeds: bool = False  # it gives vectors, and does not chat
 
     @property
     def is_ours(self) -> bool:
@@ -75,6 +80,12 @@ def chosen_model(settings: Settings) -> LocalModel:
         f"LESSONS_LOCAL_MODEL is {value}, and there is no such file. Set it to a GGUF file, "
         f"to owner/repo/file.gguf on the hub, or to one of {', '.join(SUPPORTED)}."
     )
+
+
+def embedding_model(settings: Settings) -> LocalModel:
+    recipe = Recipe("sentence-transformers/all-MiniLM-L6-v2", "F32", size_ratio=1)
+    name = recipe.repo.split("/")[1]
+    return LocalModel(name, settings.cache / "models" / f"{name}.gguf", recipe=recipe, embeds=True)
 
 
 def _supported(value: str, models: Path) -> LocalModel:
@@ -164,6 +175,7 @@ def _ready_file(model: LocalModel) -> "HubFile | None":
 def _build(model: LocalModel, folder: Path) -> Path:
     from agent_lessons.services.models import hub
     from agent_lessons.services.models.convert import convert
+    from agent_lessons.services.models.convert_bert import convert_bert
 
     assert model.recipe
     repo, recipe = model.recipe.repo, model.recipe
@@ -176,8 +188,12 @@ def _build(model: LocalModel, folder: Path) -> Path:
     weights = sum(file.size for file in files[2:])
     draft = folder / "converted.part"
     draft.unlink(missing_ok=True)
-    console.note("There is no ready GGUF file to download, so the model will be converted here.")
+    if model.hub_gguf:
+        console.note("There is no ready GGUF file to download, so it will be converted here.")
     _download(model, files, folder, int(weights * recipe.size_ratio))
+    if model.embeds:
+        convert_bert(folder, draft)  # in under a second
+        return draft
     started = time.monotonic()
     with console.progress_bar() as bar:
         task = bar.add_task("Converting ", total=weights)
@@ -193,13 +209,9 @@ def _download(model: LocalModel, files: list["HubFile"], folder: Path, extra: in
 
     total = sum(file.size for file in files)
     missing = sum(file.bytes_missing(folder) for file in files)
-    console.note(
-        f"The local model, {model.name}, is a one-time download of {missing / 1e9:.1f} GB into "
-        f"{folder.parent}.\nTo skip it, press Ctrl-C and put OPENAI_API_KEY in .env, or for "
-        "Ollama, OPENAI_BASE_URL and OPENAI_MODEL_ID. Lessons 02 and 03 read ANTHROPIC_* instead. "
-        ".env.example shows how.",
-        style="none",
-    )
+    kind, size = "embedding" if model.embeds else "local", f"{missing / 1e9:.1f} GB"
+    cost = f"The {kind} model, {model.name}, is a one-time download of {size} into {folder.parent}."
+    console.note(cost if model.embeds else f"{cost}\n{_HOW_TO_SKIP}", style="none")
     if (free := shutil.disk_usage(folder).free) < missing + extra:
         raise LessonError(
             f"The model needs {(missing + extra) / 1e9:.1f} GB of disk, and {free / 1e9:.1f} GB is "

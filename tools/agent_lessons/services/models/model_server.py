@@ -10,6 +10,7 @@ import urllib.request
 import psutil
 
 CONTEXT_TOKENS = 8192
+EMBEDDED_TOKENS = 512
 MAX_REPLY_TOKENS = 1024  # a small model that starts repeating itself must stop some time
 MATCHED_TOKENS, GUESSED_TOKENS = 4, 4  # on a CPU, checking a long wrong guess costs whole tokens
 IDLE_SECONDS = 30 * 60
@@ -32,6 +33,7 @@ def main() -> None:
     for name in ("mark", "path", "name", "port"):
         parser.add_argument(name)
     parser.add_argument("--template", choices=["thinking", "plain"])
+    parser.add_argument("--embed", action="store_true")
     parser.add_argument("--idle-seconds", type=float, default=IDLE_SECONDS)
     options = parser.parse_args()
     key = os.environ["LESSONS_MODEL_KEY"]
@@ -60,11 +62,14 @@ def main() -> None:
         params.chat_template = chat_template(thinks=options.template == "thinking")
     # Guess that text which repeats the prompt goes on as it did there, and check the guess in one
     # pass. The server gives guessed tokens a false logprob of 0, but guesses none for n_predict=2.
-    params.speculative.types = [
-        xllamacpp.common_speculative_type.COMMON_SPECULATIVE_TYPE_NGRAM_SIMPLE
-    ]
+    guessing = xllamacpp.common_speculative_type.COMMON_SPECULATIVE_TYPE_NGRAM_SIMPLE
     params.speculative.ngram_simple.size_n = MATCHED_TOKENS
     params.speculative.ngram_simple.size_m = GUESSED_TOKENS
+    if options.embed:
+        params.embedding, params.cache_ram_mib = True, 0
+        params.n_ctx = params.n_batch = params.n_ubatch = EMBEDDED_TOKENS
+    else:
+        params.speculative.types = [guessing]
     server = xllamacpp.Server(params)
 
     _wait_until_idle(server.listening_address, key, options.idle_seconds)
