@@ -60,4 +60,4 @@ def test_each_docstring_has_its_sections(lesson):
         "Reset",
     ]
     assert f"uv run {lesson.path.name}" in docstring
-    assert lesson.turns_to_try or lesson.number == "16"
+    assert lesson.turns_to_try or lesson.name in catalog.NO_CHAT

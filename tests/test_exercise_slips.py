@@ -10,6 +10,7 @@ SLIPS = [(lesson, name) for lesson in MISTAKES for name in MISTAKES[lesson].get(
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("forking")
 @pytest.mark.parametrize(("lesson", "slip"), SLIPS)
 def test_a_solution_with_a_slip_fails(tmp_path, lesson, slip):
     file = tmp_path / "answer.py"
