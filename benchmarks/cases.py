@@ -28,13 +28,15 @@ class Case:
     never_calls: str = ""
     forgets: str = ""  # the assistant's system prompt no longer has this, or never did
     member: str = ""  # the one member of the team that was asked
+    file: str = ""  # the text of task.py, for a line that names it
 
     def is_right(self, turns: Sequence[Turn]) -> bool:
         if any(turn.error for turn in turns):
             return False
         last = turns[-1]
         tool_calls = "\n".join(written for call in last.calls for written in call.reply.tool_calls)
-        prompt = "\n".join(m.content for m in last.calls[0].messages if m.role == "system")
+        sent = last.calls[0].messages if last.calls else ()
+        prompt = "\n".join(message.content for message in sent if message.role == "system")
         chosen = _found(self.repeats, turns[0].reply)
         return (
             all(_found(pattern, last.reply) for pattern in self.says)

@@ -63,24 +63,24 @@ def _written_a_second(servers: Sequence[Endpoint], task: str) -> list[float]:
 def against_release(settings: Settings, checkout: Path | None) -> Iterator[Row]:
     what = "Tokens written a second against the earlier release's server"
     if not checkout:
-        yield what, "not measured: give --released DIR", ""
+        yield what, "not measured: give --released DIR"
         return
-    if not (checkout / "tools/agent_lessons/services/models/model_server.py").is_file():
+    if not any((checkout / "tools").rglob("model_server.py")):
         raise UsageError(f"{checkout} has no model server. Give --released a clone of the course.")
     ours = local_model.ensure_running(settings)
     with _server_of(checkout, chosen_model(settings).path) as theirs:
         for task in TASKS:
             now, before = _written_a_second([ours, theirs], task)
-            yield f"{what}, {task}", f"{now / before:.2f}x ({now:.1f} against {before:.1f})", ""
+            yield f"{what}, {task}", f"{now / before:.2f}x ({now:.1f} against {before:.1f})"
 
 
 @contextmanager
 def _server_of(checkout: Path, model: Path) -> Iterator[Endpoint]:
     port, key = str(free_port()), secrets.token_hex(16)
     server = Endpoint(f"http://127.0.0.1:{port}/v1", key, "earlier")
-    module = "agent_lessons.services.models.model_server"
+    file = next((checkout / "tools").rglob("model_server.py"))
     with subprocess.Popen(
-        [sys.executable, "-P", "-m", module, "benchmark", str(model), server.model_id, port],
+        [sys.executable, "-P", file, "benchmark", str(model), server.model_id, port],
         env=os.environ | {"PYTHONPATH": str(checkout / "tools"), "LESSONS_MODEL_KEY": key},
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
@@ -107,7 +107,7 @@ def against_memory(settings: Settings) -> Iterator[Row]:
     used, available = rate * chosen_model(settings).path.stat().st_size / 1e9, _bandwidth() / 1e9
     figures = f"{rate:.1f} tokens a second: {used:.1f} GB/s against {available:.1f}"
     what = "Weights read while writing prose, against the memory's bandwidth"
-    yield what, f"{used / available:.2f}x ({figures})", ""
+    yield what, f"{used / available:.2f}x ({figures})"
 
 
 def _bandwidth() -> float:
@@ -144,7 +144,7 @@ def prompt_cache(settings: Settings) -> Iterator[Row]:
         )
         new = len(post(model, "/tokenize", {"content": new_text})["tokens"])
         what = f"Tokens read at turn {len(FOODS)} against its new tokens, {name}"
-        yield what, f"{read / new:.2f}x ({read} against {new})", "1.2x"
+        yield what, f"{read / new:.2f}x ({read} against {new})"
 
 
 def _last_turns(model: Endpoint, numbers: Sequence[str]) -> list[Turn]:
@@ -181,4 +181,4 @@ def beside_phoenix(settings: Settings) -> Iterator[Row]:
             finally:
                 phoenix.service_for(fresh).stop()
     what = "The local model's reply while Phoenix starts, against idle"
-    yield what, f"{median(busy) / median(idle):.2f}x", "1.3x"
+    yield what, f"{median(busy) / median(idle):.2f}x"

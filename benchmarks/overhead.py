@@ -22,7 +22,7 @@ from agent_lessons.scripted import Server, without_settings
 from baselines import BARE_AGNO, USUAL_SCRIPT
 import psutil
 
-Row = tuple[str, str, str]  # what, measured, target
+Row = tuple[str, str]  # what, and what was measured
 LAST_WORD = "ZZZ"
 SDKS = {"anthropic": ["02", "03"], "litellm": ["04", "05"], "openai": ["06", "07", "08"]}
 
@@ -91,19 +91,18 @@ def _one_reply(
 
 def replies() -> Iterator[Row]:
     cases = [
-        ("a one-word reply", LAST_WORD, "1.5"),
-        ("2,000 words of Markdown", markdown(2000), "1.7"),
+        ("a one-word reply", LAST_WORD),
+        ("2,000 words of Markdown", markdown(2000)),
     ]
-    for what, reply, target in cases:
+    for what, reply in cases:
         bare, ours = (cpu_to_reply(a, reply, 5)[0] for a in (["-c", BARE_AGNO], lesson("09")))
         usual, _ = cpu_to_reply(["-c", USUAL_SCRIPT], reply, 1)
         measured = f"{ours / bare:.2f}x (the usual script: {usual / bare:.1f}x)"
-        yield f"Lesson 09, launch to {what}, CPU against bare Agno", measured, f"{target}x"
+        yield f"Lesson 09, launch to {what}, CPU against bare Agno", measured
     short, long = (cpu_to_reply(lesson("09"), markdown(n), 3)[1] for n in (2000, 20_000))
     yield (
         "A 20,000-word reply against 2,000, CPU from the request on",
         f"{long / short:.1f}x",
-        "12x",
     )
 
 
@@ -122,7 +121,6 @@ def starts() -> Iterator[Row]:
             yield (
                 f"Lessons {', '.join(numbers)}, start and exit, CPU against `import {sdk}`",
                 ratios,
-                "1.5x",
             )
 
 
@@ -171,8 +169,8 @@ def _bytes_in(file: Path) -> int:
 def long_chats(postgres: str) -> Iterator[Row]:
     for name, url in [("SQLite", ""), *([("PostgreSQL", postgres)] if postgres else [])]:
         ratio, _, _ = _thousand_turns("15", url)
-        yield f"Lesson 15, turn 1,000 against turn 100, {name}", f"{ratio:.2f}x", "1.5x"
+        yield f"Lesson 15, turn 1,000 against turn 100, {name}", f"{ratio:.2f}x"
     ratio, growth, resident = _thousand_turns("10")
     what = "Lesson 10, turn 1,000 against turn 100: time, and bytes stored"
-    yield what, f"{ratio:.1f}x, {growth:.1f}x", "10x (linear)"
-    yield "Lesson 10, most memory over 1,000 turns", f"{resident / 1e6:.0f} MB", "250 MB"
+    yield what, f"{ratio:.1f}x, {growth:.1f}x"
+    yield "Lesson 10, most memory over 1,000 turns", f"{resident / 1e6:.0f} MB"

@@ -6,7 +6,7 @@ uv run benchmarks/quality.py held_out [NN ...]    once, to publish
 
 import argparse
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 import hashlib
 from itertools import groupby
@@ -16,21 +16,25 @@ import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
 import threading
+from typing import IO
 
 from agent_lessons import console
 from agent_lessons.course import catalog
+from agent_lessons.course.catalog import LessonFile
 from agent_lessons.errors import LessonError
 from agent_lessons.scripted import Server
 from agent_lessons.services import endpoint
+from agent_lessons.serving.client import ServedLesson
 from agent_lessons.settings import load_settings
+from agent_lessons.storage.log import TurnLog
 from agent_lessons.turns.record import Turn
 from agent_lessons.workbench.driver import NEW_SESSION, DrivenLesson
 from cases import SETS, Case, load
 
 # The commands that leave a lesson as if it had just started. The others have to be restarted.
 CLEARED_BY: dict[str, list[str]] = {
-    **{number: [] for number in ("02", "07", "09", "14")},
-    **{number: [NEW_SESSION] for number in ("10", "12", "13", "15")},
+    **{number: [] for number in ("02", "07", "09", "14", "17", "19", "21")},
+    **{number: [NEW_SESSION] for number in ("10", "12", "13", "15", "18", "20")},
     "11": [NEW_SESSION, "/forget all"],
 }
 
@@ -42,6 +46,7 @@ class Result:
     kind: str
     right: bool
     transcript: list[str]
+    calls: int = 0  # in the last turn
 
 
 def key_of(case: Case, model: str) -> str:
@@ -56,17 +61,35 @@ def conversations(number: str, cases: Sequence[Case]) -> Iterator[tuple[Case, li
             "LESSONS_DATABASE_URL": f"sqlite:///{folder}/lessons.db",
             "PHOENIX_COLLECTOR_ENDPOINT": collector.url,
         }
-        with (
-            Path(folder, "stderr.txt").open("wb") as stderr,
-            DrivenLesson(catalog.original(number).path, environment, (), stderr) as lesson,
-        ):
-            for case in cases:
-                turns = [lesson.say(line) for line in case.lines]
-                yield case, [turn for turn in turns if turn.said != NEW_SESSION]
-                for command in CLEARED_BY.get(number, []):
-                    lesson.say(command)
-                if number not in CLEARED_BY:
-                    lesson.close()
+        with Path(folder, "stderr.txt").open("wb") as stderr:
+            talk = over_http if number == "22" else by_pipe
+            yield from talk(catalog.original(number), cases, environment, stderr)
+
+
+def by_pipe(
+    file: LessonFile, cases: Sequence[Case], environment: dict[str, str], stderr: IO[bytes]
+) -> Iterator[tuple[Case, list[Turn]]]:
+    task = Path(stderr.name).with_name("task.py")
+    with DrivenLesson(file.path, environment, (), stderr) as lesson:
+        for case in cases:
+            task.write_text(case.file, encoding="utf-8")
+            turns = [lesson.say(line.replace(task.name, str(task))) for line in case.lines]
+            yield case, [turn for turn in turns if turn.said != NEW_SESSION]
+            for command in CLEARED_BY.get(file.number, []):
+                lesson.say(command)
+            if file.number not in CLEARED_BY:
+                lesson.close()
+
+
+def over_http(
+    file: LessonFile, cases: Sequence[Case], environment: dict[str, str], stderr: IO[bytes]
+) -> Iterator[tuple[Case, list[Turn]]]:
+    log = TurnLog(replace(load_settings(), database_url=environment["LESSONS_DATABASE_URL"]))
+    with ServedLesson(file.path, environment, stderr) as lesson:
+        for session, case in enumerate(cases):
+            for line in case.lines:
+                lesson.say(line, "learner", str(session))
+            yield case, [log.turn(entry) for entry in reversed(log.entries(session=str(session)))]
 
 
 def transcript(turns: Sequence[Turn]) -> list[str]:
@@ -99,7 +122,7 @@ def measure(cases: Sequence[Case], model: str, log: Log, show: bool) -> list[Res
         if failed := [turn for turn in turns if any(call.failed for call in turn.calls)]:
             raise LessonError(f"The run stopped, and this case is not scored. {failed[0].error}")
         right = case.is_right(turns)
-        log.add(Result(key, case.lesson, case.kind, right, transcript(turns)))
+        log.add(Result(key, case.lesson, case.kind, right, transcript(turns), len(turns[-1].calls)))
         verdict = f"{case.lesson} {'right' if right else 'WRONG'} ({case.kind})"
         console.note("\n    ".join([verdict, *(transcript(turns) if show else [])]))
     return [log.saved[key] for key in keys]
@@ -145,6 +168,9 @@ def main() -> None:
         print(f"Model: {model}")
         print_table("lesson", results)
         print_table("kind", results)
+        if coded := [result for result in results if result.lesson == "21"]:
+            first = sum(result.right and result.calls == 1 for result in coded)
+            print(f"\nLesson 21 at the first try: {first}/{len(coded)}")
 
 
 if __name__ == "__main__":

@@ -5,13 +5,16 @@ from pathlib import Path
 
 from agent_lessons import console
 from agent_lessons.settings import load_settings
+from first_word import first_words
 import local_speed
 import overhead
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help="replies starts long release memory cache phoenix")
+    parser.add_argument(
+        "parts", nargs="*", help="replies starts long release first memory cache phoenix"
+    )
     parser.add_argument("--released", type=Path, metavar="DIR", help="an earlier release's clone")
     parser.add_argument("--postgres", default="", metavar="URL", help="a database to write to")
     options = parser.parse_args()
@@ -22,13 +25,14 @@ def main() -> None:
             "starts": overhead.starts(),
             "long": overhead.long_chats(options.postgres),
             "release": local_speed.against_release(settings, options.released),
+            "first": first_words(settings),
             "memory": local_speed.against_memory(settings),
             "cache": local_speed.prompt_cache(settings),
             "phoenix": local_speed.beside_phoenix(settings),
         }
         if unknown := set(options.parts) - set(parts):
             parser.error(f"there is no part named {unknown.pop()}")
-        print("| What | Measured | Target |\n|---|---|---|")
+        print("| What | Measured |\n|---|---|")
         for part in options.parts or parts:
             for row in parts[part]:
                 print(f"| {' | '.join(row)} |", flush=True)
