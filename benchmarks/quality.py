@@ -37,6 +37,7 @@ CLEARED_BY: dict[str, list[str]] = {
     **{number: [NEW_SESSION] for number in ("10", "12", "13", "15", "18", "20")},
     "11": [NEW_SESSION, "/forget all"],
 }
+CASES_A_PROCESS = 5  # with --jobs, so that one long lesson does not keep the rest waiting
 
 
 @dataclass(frozen=True)
@@ -148,7 +149,7 @@ def main() -> None:
     parser.add_argument("lessons", nargs="*", metavar="NN")
     parser.add_argument("--log", type=Path, help="save results here, and resume from it")
     parser.add_argument("--show", action="store_true", help="print every conversation")
-    parser.add_argument("--jobs", type=int, default=1, help="how many lessons to run at once")
+    parser.add_argument("--jobs", type=int, default=1, help="how many processes to run at once")
     options = parser.parse_args()
     if options.jobs < 1:
         parser.error("--jobs must be 1 or more")
@@ -162,6 +163,8 @@ def main() -> None:
         model = endpoint.connect(load_settings(), "openai").model_id
         log = Log(options.log or Path(scratch, "results.jsonl"))
         lessons = [list(group) for _, group in groupby(cases, lambda case: case.lesson)]
+        size = CASES_A_PROCESS if options.jobs > 1 else len(cases)
+        lessons = [group[n : n + size] for group in lessons for n in range(0, len(group), size)]
         with ThreadPool(options.jobs) as pool:
             each = partial(measure, model=model, log=log, show=options.show)
             results = [result for some in pool.imap(each, lessons) for result in some]
