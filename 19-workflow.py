@@ -42,7 +42,8 @@ STRICT: dict[str, Any] = {"max_retries": 0, "human_review": HumanReview(on_error
 
 
 def expert(topic: str) -> Step:
-    task = f"You are an expert on {topic}. Answer in one short sentence, about {topic} only."
+    task = f"You are an expert on {topic}. Answer in one short sentence."
+    task += f" If you are asked for a plan or for ideas, give just one tip, and only on {topic}."
     agent = Agent(
         name=f"{topic.title()} Expert", model=OpenAIChat(id=model_id()), instructions=task
     )
