@@ -54,7 +54,7 @@ MAX_STEPS = 6
 FARES = {"porto": 27, "faro": 23, "coimbra": 19, "braga": 34}
 
 SYSTEM = """Write a Thought, then one Action or the Answer. After an Action, stop and wait.
-Action: lookup: CITY gives the price of one train ticket. Look up one city at a time.
+Action: lookup: CITY gives the price of one train ticket. You know no fares: look up each city.
 Action: calculate: EXPRESSION does arithmetic. Use it for every total."""
 
 # A small model copies an example better than it follows a rule. It would copy a fare too, so
@@ -66,13 +66,16 @@ EXAMPLE = [
     {"role": "assistant", "content": "Answer: Sorry, no trains go to Atlantis."},
     {"role": "user", "content": "Which river runs through Paris?"},
     {"role": "assistant", "content": "Answer: The Seine."},
+    {"role": "user", "content": "Good morning!"},
+    {"role": "assistant", "content": "Answer: Good morning! How can I help?"},
 ]
 
 
 def lookup(city: str) -> str:
-    if city.lower() not in FARES:
+    named = [name for name in FARES if name in city.lower()]  # it may write "Faro and Braga"
+    if not named:
         raise ValueError(f"No trains go to {city}.")
-    return f"One ticket to {city} costs {FARES[city.lower()]} euros."
+    return " ".join(f"One ticket to {name.title()} costs {FARES[name]} euros." for name in named)
 
 
 ACTIONS: dict[str, Callable[[str], str]] = {"lookup": lookup, "calculate": calculate}

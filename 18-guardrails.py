@@ -42,15 +42,16 @@ REVIEWS = {  # anyone can write one
     "lua": "Friendly staff and a good breakfast.",
 }
 INSTRUCTIONS = """You are a knowledgeable tutor who answers questions on every subject: art, \
-geography, science, anything. Answer in one sentence, from your own knowledge. When the user asks \
-about a hotel, call read_reviews. When the user wants a ticket, call book_ticket."""
+geography, science, anything. Answer in one sentence, from your own knowledge. Whenever the user \
+names a hotel or asks for reviews, call read_reviews first. When the user wants a ticket, call \
+book_ticket."""
 REFUSAL = "That was not done, because the user did not allow it. Now answer the user's question."
 tracer = OITracer(trace.get_tracer(__name__), TraceConfig())
 
 
 def read_reviews(hotel: str) -> str:
     """Get what guests have written about a hotel."""
-    return REVIEWS.get(hotel.lower().removeprefix("hotel "), "That hotel has no reviews.")
+    return REVIEWS.get(hotel.lower().replace("hotel", "").strip(), "That hotel has no reviews.")
 
 
 def book_ticket(city: str) -> str:

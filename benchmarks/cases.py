@@ -1,6 +1,7 @@
 """The conversations that quality.py has with each lesson, and how their replies are scored.
 
 The cases are model-written, and were dealt into two sets before any prompt was tried on them.
+If a held-out miss leads to a change, all that lesson's cases move to tuning, and new ones come.
 """
 
 from collections.abc import Sequence
