@@ -50,7 +50,7 @@ def expert(topic: str) -> Step:
     return Step(name=topic, agent=agent, **STRICT)
 
 
-def route(step: StepInput) -> str:
+def route(step: StepInput) -> Any:
     """The name of the step to go to."""
     found = [topic for topic, words in TOPICS.items() if re.search(words, str(step.input), re.I)]
     return found[0] if len(found) == 1 else "plan"
@@ -99,7 +99,7 @@ with start(__file__) as lesson:
     plan = Steps(
         name="plan",
         steps=[
-            Parallel(expert("food"), expert("transport"), name="experts"),
+            Parallel([expert("food"), expert("transport")], name="experts"),
             Step("brief", executor=brief, **STRICT),
             drafts,
             Step("send", executor=send, **STRICT),

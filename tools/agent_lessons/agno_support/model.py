@@ -120,7 +120,7 @@ class OpenAIChat(AgnoOpenAIChat):
                     f"Stopped: no answer after {turn.max_tool_rounds} rounds of tool calls. "
                     "Ask in other words, or raise max_tool_rounds."
                 )
-        sound = []
+        sound: list[dict[str, Any]] = []
         for call in assistant_message.tool_calls or []:
             problem = _mend(call["function"], functions or {})
             if sound and (self.request_params or {}).get("parallel_tool_calls") is False:
