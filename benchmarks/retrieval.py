@@ -74,7 +74,7 @@ def score(folder: Path, questions: Sequence[Question]) -> None:
 
 
 def squad(file: Path, tuning: bool) -> None:
-    """Every article is indexed. The lesson's numbers were chosen on the even ones' questions."""
+    """All are indexed. The even articles' questions are for tuning, and the others to publish."""
     articles = json.loads(file.read_bytes())["data"]
     asked = [qa for a in articles[not tuning :: 2] for p in a["paragraphs"] for qa in p["qas"]]
     with scratch_folder() as folder:
