@@ -96,10 +96,11 @@ with start(__file__) as lesson:
         max_iterations=MOST_DRAFTS,
         forward_iteration_output=True,  # or each draft would start from the brief again
     )
+    experts: list[Any] = [expert("food"), expert("transport")]
     plan = Steps(
         name="plan",
         steps=[
-            Parallel([expert("food"), expert("transport")], name="experts"),
+            Parallel(*experts, name="experts"),
             Step("brief", executor=brief, **STRICT),
             drafts,
             Step("send", executor=send, **STRICT),

@@ -18,15 +18,23 @@ from rich.text import Text
 
 PICTURES = Path(__file__).with_name("pictures")
 COURSE = PICTURES.parents[1]
+LESSONS = "from agent_lessons.course.cli import main; main()"
+COMPARED = ["--say", "Hi, I'm Ada.", "--say", "What is my name?"]
+CHAT = """Hi, I'm Ada.
+My seat is number 47. Just say OK.
+Name one Portuguese river.
+Which seat is mine?
+"""
 LINK = r"http://\S+/redirects/traces/[0-9a-f]+"
 PAGE = """<meta charset="utf-8"><pre style="display: inline-block; margin: 0;
 padding: 20px; background: #15171c; color: #e6e6e6; font: 15px/1.25 'DejaVu Sans Mono', monospace"
 >{code}</pre>"""
 
 
-def run(script: str, typed: str = "") -> subprocess.CompletedProcess[str]:
+def run(script: str, *arguments: str, typed: str = "") -> subprocess.CompletedProcess[str]:
     environment = os.environ | {"FORCE_COLOR": "1", "COLUMNS": "80", "TERM": "xterm-256color"}
-    command = [sys.executable, str(COURSE / script)]
+    program = ["-c", LESSONS] if script == "lessons" else [str(COURSE / script)]
+    command = [sys.executable, *program, *arguments]
     return subprocess.run(
         command, input=typed, env=environment, capture_output=True, encoding="utf-8", check=True
     )
@@ -48,15 +56,20 @@ def draw_trace(page: Page, link: str, span: str, name: str) -> None:
 
 
 def main() -> None:
-    compared = run("tools/compare.py").stdout
-    with_tool = run("12-python-tools.py", "How much is a train ticket to Porto?\n").stderr
+    compared = run("tools/compare.py", *COMPARED).stdout
+    run("10-session-history.py", typed=CHAT)
+    blamed = run("lessons", "blame", "last", "47").stdout
+    with_tool = run("12-python-tools.py", typed="How much is a train ticket to Porto?\n").stderr
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": 1400, "height": 900})
-        draw_terminal(page, f"$ uv run tools/compare.py\n{compared}", "compare.png")
+        draw_terminal(
+            page, compared.partition("Input tokens")[0].rpartition("\n")[0], "compare.png"
+        )
+        draw_terminal(page, f"$ lessons blame last 47\n{blamed}", "blame.png")
         draw_trace(page, re.findall(LINK, compared)[3], "OpenAIChat.invoke_stream", "history.png")
         draw_trace(page, re.findall(LINK, with_tool)[0], "OpenAIChat.invoke_stream", "tool.png")
-    print(Text.from_ansi(compared).plain)
+    print(Text.from_ansi(compared + blamed).plain)
 
 
 if __name__ == "__main__":

@@ -368,7 +368,7 @@ def test_15_levels_off_and_keeps_an_early_fact_in_the_summary(stored, server):
     assert [len(request["messages"]) for request in main] == [2, 4, 6, 6, 6, 6]
     assert said(main[-1]) == ["four", "OK.", "five", "OK.", "six"]
     assert all(
-        f"User: {line}\nAssistant: OK." in system_of(main[-1])
+        f'The user: "{line}" The assistant: "OK."' in system_of(main[-1])
         for line in ("seat 47", "two", "three")
     )
     assert "four" not in system_of(main[-1])

@@ -55,7 +55,8 @@ def test_env_prints_no_secret_of_the_learners(course, server):
     secrets = {"OPENAI_API_KEY": "short", "PHOENIX_API_KEY": "phoenix-secret-1"}
     secrets["LESSONS_DATABASE_URL"] = "postgresql://ada:database-secret-1@127.0.0.1:1/class"
     result = course.lessons("env", "--format", "dotenv", **secrets)
-    assert printed(result) == server.settings() | {"ANTHROPIC_API_KEY": "none"}
+    standard = {k: v for k, v in server.settings().items() if not k.startswith("LESSONS_")}
+    assert printed(result) == standard | {"ANTHROPIC_API_KEY": "none"}
     assert "Set OPENAI_API_KEY and PHOENIX_API_KEY yourself" in result.err
     assert "secret-1" not in result.err
 
