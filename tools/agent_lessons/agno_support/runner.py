@@ -36,7 +36,13 @@ async def arun(agent: Any, turn: OpenTurn, ids: Mapping[str, str]) -> None:
 
     async def follow(stream: Any) -> None:
         async for event in stream:
-            events.take(event)
+            try:
+                events.take(event)
+            except BrokenPipeError as error:  # to leave the loop would strand Agno's generators
+                turn.interruption = turn.interruption or error
+                turn.fail(error)
+                if turn.cancel:
+                    turn.cancel()
 
     async def until_cancelled(stream: Any) -> None:
         """An exception from a signal would land in the event loop, and not in the run."""
