@@ -8,6 +8,7 @@ from agent_lessons.scripted import Json, Reply, Server
 from agent_lessons.scripted.server import _Handler
 
 _ROUTES = ("/v1/datasets", "/v1/experiment")
+_DATASET = "RGF0YXNldDow"  # "Dataset:0" in base64: the client takes any other form for a name
 
 
 class ExperimentServer(Server):
@@ -22,9 +23,9 @@ class ExperimentServer(Server):
     def get(self, path: str) -> Any:
         match path.split("/")[2:]:
             case ["datasets", _]:
-                return {"id": "0", "name": "cases", "metadata": {}}
+                return {"id": _DATASET, "name": "cases", "metadata": {}}
             case ["datasets", _, "examples"]:
-                return {"dataset_id": "0", "version_id": "0", "examples": self._examples}
+                return {"dataset_id": _DATASET, "version_id": "0", "examples": self._examples}
             case ["experiments", number]:
                 return self._experiments[int(number)]
             case ["experiments", number, "runs"]:
@@ -38,9 +39,13 @@ class ExperimentServer(Server):
                     {"id": str(n), "node_id": str(n), "input": i, "output": o, "metadata": {}}
                     for n, (i, o) in enumerate(zip(body["inputs"], body["outputs"], strict=True))
                 ]
-                return {"dataset_id": "0", "version_id": "0"}
+                return {"dataset_id": _DATASET, "version_id": "0"}
             case ["datasets", _, "experiments"]:
-                fields = {"dataset_id": "0", "dataset_version_id": "0", "project_name": "trial"}
+                fields = {
+                    "dataset_id": _DATASET,
+                    "dataset_version_id": "0",
+                    "project_name": "trial",
+                }
                 return _added(self._experiments, body | fields)
             case ["experiments", number, "runs"]:
                 return _added(self._runs, body | {"experiment_id": number})

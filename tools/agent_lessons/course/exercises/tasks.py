@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import cycle
 import json
 
-from agent_lessons.course.exercises.trial import Sent, Trial, expect, expect_in
+from agent_lessons.course.exercises.trial import MismatchError, Sent, Trial, expect, expect_in
 from agent_lessons.errors import LessonError
 from agent_lessons.scripted import Json, Reply
 
@@ -253,7 +253,11 @@ def _prefixed_tool(trial: Trial) -> None:
 def _third_member(trial: Trial) -> None:
     members = {"hotels": "hotel", "food": "food", "transport": "transport"}
     asks = [tool_call("delegate_task_to_member", member_id=name, task="Help") for name in members]
-    sent = trial.run(*members, script=[reply for ask in asks for reply in (ask, "Done.")])
+    expect_in("the leader's system prompt", "hotels", trial.run("Hello").system(1))
+    try:
+        sent = trial.run(*members, script=[reply for ask in asks for reply in (ask, "Done.")])
+    except LessonError:  # the file ran a moment ago, so the leader asked for a member that it lacks
+        raise MismatchError("the team's members", list(members), "one is missing") from None
     for turn, (name, subject) in enumerate(members.items(), 1):
         expect_in("the leader's system prompt", name, sent.system(1))
         expect(f"the messages of the member {name}", ["user: Help"], sent.chat(2 * turn))
