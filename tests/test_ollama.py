@@ -104,7 +104,7 @@ def test_a_tool_is_called_and_its_result_is_read(ollama, lesson):
 def test_a_schema_is_followed_and_every_listener_is_on_loopback(ollama, daemon):
     result = ollama.run("07", "Two of us want to go to Porto on Friday.")
     assert result.status == 0, result.err
-    assert json.loads(result.out)["city"] == "Porto"
+    assert list(json.loads(ollama.turns()[0].calls[0].reply.content)) == ["kind", "booking"]
     listening = [
         connection.laddr.ip
         for member in [daemon[0], *daemon[0].children(recursive=True)]

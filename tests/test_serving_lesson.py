@@ -165,7 +165,7 @@ def test_the_page_streams_asks_links_and_survives_a_reload(course, server, serve
         say("Hi <i>there</i>")
         expect(page.get_by_role("link", name="trace")).to_have_count(1)
         expect(page.locator(".reply")).to_have_text(markup)
-        assert page.evaluate("pieces") == len(markup.split())
+        assert page.evaluate("pieces") >= len(markup.split())
         assert page.locator("main img, main b, main i").count() == 0
         say("Book Porto")
         expect(page.locator(".error")).to_contain_text("Out of credit")

@@ -123,6 +123,9 @@ class _Request:
             except asyncio.CancelledError:  # the server is stopping
                 turn.fail(KeyboardInterrupt())
             events.check_saved()
+            if self.continues and not turn.failure:  # Agno keeps only the first request's metadata
+                saved = replace(self.agent.db.get_run(self.continues), metadata={"traces": links})
+                self.agent.db.upsert_run(saved, self.session.id, self.session.user)
             if events.output and events.output.is_paused:
                 waiting = ", ".join(map(_written, events.output.tools_requiring_confirmation))
                 turn.write(f"\nWaiting for approval: {waiting}")
