@@ -32,10 +32,8 @@ from openinference.instrumentation.agno import AgnoInstrumentor
 
 MOST_TOOL_CALLS = 12
 STREAM: dict[str, Any] = {"stream": True, "stream_events": True}
-INSTRUCTIONS = """You are a knowledgeable tutor who answers questions on every subject: art, \
-geography, science, anything. Answer in one sentence, from your own knowledge. When the user \
-wants tickets, call write_plan with the cities, and then call book_ticket for each. The plan so \
-far: {todo}"""
+INSTRUCTIONS = """You are a concise assistant who books train tickets. First call write_plan with \
+the cities. Then call book_ticket for each city that is still to do. The plan so far: {todo}"""
 
 
 def todo_of(run_context: RunContext) -> dict[str, str]:
@@ -64,6 +62,10 @@ def write_plan(run_context: RunContext, cities: list[str]) -> str:
 def book_ticket(run_context: RunContext, city: str) -> str:
     """Book a train ticket to one city, and tick it off."""
     todo, city = todo_of(run_context), city.title()
+    if city not in todo:  # the prompt only asks for a plan, and this insists on one
+        return "Not booked. First call write_plan, with every city."
+    if todo[city] == "done":
+        return progress(todo)
     with (lesson.folder / "trip.txt").open("a", encoding="utf-8") as bookings:
         print(f"One ticket to {city!r}", file=bookings)
     todo[city] = "done"

@@ -73,6 +73,15 @@ def test_of_several_calls_in_one_reply_only_one_runs_before_a_checkpoint(course,
     server.script += [call("write_plan", cities=CITIES), all_three]
     stopped_at(course, server, 3, signal.SIGKILL)
     assert bookings(course) == CITIES[:1]
+    assert len(server.requests[2]["messages"][-2]["tool_calls"]) == 1
+
+
+def test_a_city_is_booked_only_if_the_plan_has_it_still_to_do(course, server):
+    porto = call("book_ticket", city="porto")
+    server.script += [porto, call("write_plan", cities=CITIES), porto, porto]
+    course.run("20", "Book them")
+    assert "First call write_plan" in said(server.requests[1])[-1]
+    assert bookings(course) == ["Porto"]
 
 
 @posix_only

@@ -120,12 +120,13 @@ class OpenAIChat(AgnoOpenAIChat):
                     f"Stopped: no answer after {turn.max_tool_rounds} rounds of tool calls. "
                     "Ask in other words, or raise max_tool_rounds."
                 )
-        sound: list[dict[str, Any]] = []
+        one_only = (self.request_params or {}).get("parallel_tool_calls") is False
+        if one_only and assistant_message.tool_calls and assistant_message.tool_calls[1:]:
+            del assistant_message.tool_calls[1:]
+            turn.notes.append("The model asked for several tools at once. Only the first was kept.")
+        sound = []
         for call in assistant_message.tool_calls or []:
-            problem = _mend(call["function"], functions or {})
-            if sound and (self.request_params or {}).get("parallel_tool_calls") is False:
-                problem = "Error: one tool call at a time. This one did not run, so call it again."
-            if problem:
+            if problem := _mend(call["function"], functions or {}):
                 turn.notes.append(f"The model made a broken tool call, and was told: {problem}")
                 messages.append(Message(role="tool", tool_call_id=call["id"], content=problem))
             else:

@@ -33,7 +33,7 @@ def steps_in(spans: Sequence[ReadableSpan], shown: Sequence[Step]) -> Iterator[S
         kind = _STEP_KINDS.get(attributes.get(KIND))
         if kind and not any(step.kind == kind for step in shown):
             texts = (key for key in attributes if key.endswith((".content", "output.value")))
-            yield Step(kind, span.name, "\n".join(str(attributes[key]) for key in texts))
+            yield Step(kind, span.name, "\n".join(str(attributes[k]) for k in texts) or "nothing")
 
 
 def reply_call(reply: str, calls: Sequence[Call]) -> int | None:

@@ -4,7 +4,7 @@ import re
 
 from agent_lessons.course.exercises.tasks import exercise, tool_call
 from agent_lessons.course.exercises.trial import Trial, expect, expect_in
-from agent_lessons.scripted import Json
+from agent_lessons.scripted import Json, Reply
 
 
 @exercise(
@@ -63,12 +63,13 @@ def _third_expert(trial: Trial) -> None:
     "After a kill, the to-do list may be behind the file. So ask the file.",
 )
 def _safe_to_repeat(trial: Trial) -> None:
-    trial.run("Porto", script=[tool_call("book_ticket", city="Porto")])
+    plan = Reply(calls=[("write_plan", '{"cities": ["Porto", "Faro"]}')])
+    trial.run("Porto", script=[plan, tool_call("book_ticket", city="Porto")])
     script = [tool_call("book_ticket", city=city) for city in ("Porto", "Faro")]
-    sent = trial.run("In a new session", script=script)
+    sent = trial.run("In a new session", script=[plan, *script])
     booked = re.findall("Porto|Faro", (trial.home / "files" / "trip.txt").read_text("utf-8"))
     expect("the cities in trip.txt", ["Porto", "Faro"], booked)
-    expect_in("the second result for Porto", "[x] Porto", sent.last(2))
+    expect_in("the second result for Porto", "[x] Porto", sent.last(3))
 
 
 @exercise(
