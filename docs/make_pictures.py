@@ -21,9 +21,9 @@ COURSE = PICTURES.parents[1]
 LESSONS = "from agent_lessons.course.cli import main; main()"
 COMPARED = ["--say", "Hi, I'm Ada.", "--say", "What is my name?"]
 CHAT = """Hi, I'm Ada.
-My seat is number 47. Just say OK.
+I have seat 47.
 Name one Portuguese river.
-Which seat is mine?
+Which seat do I have?
 """
 LINK = r"http://\S+/redirects/traces/[0-9a-f]+"
 PAGE = """<meta charset="utf-8"><pre style="display: inline-block; margin: 0;
@@ -57,8 +57,8 @@ def draw_trace(page: Page, link: str, span: str, name: str) -> None:
 
 def main() -> None:
     compared = run("tools/compare.py", *COMPARED).stdout
-    run("10-session-history.py", typed=CHAT)
-    blamed = run("lessons", "blame", "last", "47").stdout
+    turn = re.findall(LINK, run("10-session-history.py", typed=CHAT).stderr)[-1]
+    blamed = run("lessons", "blame", turn.rpartition("/")[2], "47").stdout
     with_tool = run("12-python-tools.py", typed="How much is a train ticket to Porto?\n").stderr
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
