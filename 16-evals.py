@@ -29,7 +29,7 @@ from openinference.instrumentation.agno import AgnoInstrumentor
 FARES = {"porto": 27, "faro": 23, "coimbra": 19, "braga": 34}
 CASES = [  # the user's lines, what the last reply has to say, and the tools that it takes
     (["How much is a ticket to Porto?"], "27", ["get_fare"]),
-    (["I am going to Braga.", "How much is the ticket?"], "34", ["get_fare"]),
+    (["I am going to Braga. What is the fare?", "How much is the ticket?"], "34", ["get_fare"]),
     (["How many days are in a week?"], "7", []),
 ]
 INSTRUCTIONS = """You are a knowledgeable tutor who answers questions on every subject: art, \

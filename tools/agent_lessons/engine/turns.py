@@ -80,7 +80,7 @@ class Engine:
             trace_id = format_trace_id(root.get_span_context().trace_id)
             link, seconds = self.tracing.link("traces", trace_id), time.monotonic() - began
             if getattr(root, "parent", None):  # an experiment's turns share a trace, and not an id
-                trace_id = trace_id[:16] + format_span_id(root.get_span_context().span_id)
+                trace_id = format_span_id(root.get_span_context().span_id) + trace_id[:16]
             record = session.add(replace(record, trace_id=trace_id, link=link, seconds=seconds))
             turn.record = self._logged(record)
             turn.emit(Finished(turn.record))
