@@ -1,5 +1,5 @@
 def group_fare(price: int, people: int) -> int:
-    """The total for a group. From 4 people on, one of them travels free."""
+    """A group of 4 or more people pays for one person fewer."""
     if people > 4:
         people -= 1
     return price * people

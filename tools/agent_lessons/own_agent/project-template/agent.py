@@ -1,7 +1,4 @@
-"""A ticket agent that remembers the conversation, and asks before it books.
-
-Run it with `uv run agent.py [SESSION]`. The same session name resumes the same conversation.
-"""
+"""An agent that remembers each session, and asks before it books: uv run agent.py [SESSION]"""
 
 import os
 import re
@@ -21,6 +18,9 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
 HERE = Path(__file__).resolve().parent
+INSTRUCTIONS = """You are a knowledgeable tutor who answers questions on every subject: art, \
+geography, science, anything. Answer in one sentence, from your own knowledge. When the user \
+wants a ticket, call book_ticket."""
 
 
 @tool(requires_confirmation=True)
@@ -38,7 +38,7 @@ def make_agent(session: str) -> Agent:
             base_url=os.getenv("OPENAI_BASE_URL") or "https://api.openai.com/v1",
             api_key=os.getenv("OPENAI_API_KEY") or "none",
         ),
-        instructions="You are a helpful, concise assistant.",
+        instructions=INSTRUCTIONS,
         tools=[book_ticket],
         db=SqliteDb(db_file=str(HERE / "agent.db")),
         session_id=session,
