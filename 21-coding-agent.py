@@ -8,8 +8,8 @@ Run
     uv run 21-coding-agent.py
 
 Try
-    > Fix group_fare.py
-    > Write initials(name). initials("ada byron") == "A.B."; initials("Al B Cy") == "A.B.C."
+    > Fix extension.py
+    > Write slug(title). slug("Hello, World!") == "hello-world"; slug("To Faro") == "to-faro"
     Or name a file of your own: a function, then `assert` lines. It is read, and never changed.
 
 Observe in Phoenix

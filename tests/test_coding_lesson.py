@@ -1,6 +1,7 @@
 """Lesson 21: its loop, its sandbox, and how a task is read."""
 
 from agent_lessons import TurnFailed, read_task
+from agent_lessons.course import catalog
 from harness import imported, of_kind, said
 from hypothesis import given, strategies
 import pytest
@@ -124,3 +125,9 @@ def test_any_line_is_a_task_or_a_message(line):
         assert read_task(line).tests
     except TurnFailed as error:
         assert str(error).endswith(".")
+
+
+def test_the_lessons_own_try_lines_are_tasks_with_work_to_do(failure):
+    fix, write = map(read_task, catalog.original("21").turns_to_try)
+    assert all(failure(fix.code, *test) for test in fix.tests)
+    assert (len(fix.hidden), len(write.hidden)) == (2, 1)

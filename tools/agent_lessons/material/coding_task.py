@@ -67,7 +67,7 @@ def _from_file(name: str) -> Task:
         if not path.exists() and name in (sample.name for sample in SAMPLES.iterdir()):
             path = SAMPLES / name
         if not path.is_file():
-            raise TurnFailed(f"There is no file {name}. Check its name, or try group_fare.py.")
+            raise TurnFailed(f"There is no file {name}. Check its name, or try extension.py.")
         with tokenize.open(path) as file:
             source = file.read(LONGEST + 1)
         _check_length(len(source), name)
