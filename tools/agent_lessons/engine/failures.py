@@ -17,7 +17,8 @@ def explain(turn: OpenTurn, lesson_file: Path | None = None) -> str:
     if not isinstance(turn.failure, Exception) or isinstance(turn.failure, BrokenPipeError):
         return CANCELLED
     causes = _causes(turn.failure)
-    refusal = turn.calls[-1].call.error if turn.calls else ""
+    # Not always the last call's: another may have been running beside it.
+    refusal = next((made.call.error for made in reversed(turn.calls) if made.call.error), "")
     if ours := next((cause for cause in causes if isinstance(cause, LessonError)), None):
         problem = str(ours)
     elif refusal and type(turn.failure).__module__.partition(".")[0] in _SDKS:
