@@ -12,7 +12,8 @@ import psutil
 CONTEXT_TOKENS = 8192
 EMBEDDED_TOKENS = 512
 MAX_REPLY_TOKENS = 1024  # a small model that starts repeating itself must stop some time
-MATCHED_TOKENS, GUESSED_TOKENS = 4, 4  # on a CPU, checking a long wrong guess costs whole tokens
+MATCHED_TOKENS = 3
+GUESSED_TOKENS = 7  # with the last real token that is 8, and a CPU checks them in fours
 IDLE_SECONDS = 30 * 60
 TEMPLATE = Path(__file__).parents[2] / "material" / "chat_template.jinja"
 
