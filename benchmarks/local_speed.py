@@ -1,4 +1,4 @@
-"""The local model's speed: against an earlier release, the memory, its cache, and Phoenix."""
+"""The local model's speed: against other servers, the memory, its cache, and Phoenix."""
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -65,30 +65,49 @@ def against_release(settings: Settings, checkout: Path | None) -> Iterator[Row]:
     if not checkout:
         yield what, "not measured: give --released DIR"
         return
-    if not any((checkout / "tools").rglob("model_server.py")):
+    if not (file := next((checkout / "tools").rglob("model_server.py"), None)):
         raise UsageError(f"{checkout} has no model server. Give --released a clone of the course.")
     ours = local_model.ensure_running(settings)
-    with _server_of(checkout, chosen_model(settings).path) as theirs:
+    command = [sys.executable, "-P", file, "benchmark", chosen_model(settings).path, "earlier"]
+    with _other_server(command, "LESSONS_MODEL_KEY", PYTHONPATH=str(checkout / "tools")) as theirs:
         for task in TASKS:
             now, before = _written_a_second([ours, theirs], task)
             yield f"{what}, {task}", f"{now / before:.2f}x ({now:.1f} against {before:.1f})"
 
 
+def against_native(settings: Settings, program: Path | None) -> Iterator[Row]:
+    what = "against llama.cpp built for this CPU"
+    if not program:
+        yield f"Tokens a second {what}", "not measured: give --native FILE"
+        return
+    if not program.is_file():
+        raise UsageError(f"{program} is not a file. Give --native the path of a llama-server.")
+    ours, model = local_model.ensure_running(settings), chosen_model(settings).path
+    command = [program.resolve(), "-m", model, "-c", "8192", "-t", str(thread_count()), "--port"]
+    with _other_server(command, "LLAMA_API_KEY") as theirs:
+        read = [timings(server)["prompt_per_second"] for server in (ours, theirs) * 3]
+        rates = {"read": [median(read[::2]), median(read[1::2])]}
+        rates["written"] = _written_a_second([ours, theirs], "prose")
+    for verb, (wheel, native) in rates.items():
+        figures = f"{wheel / native:.2f}x ({wheel:.1f} against {native:.1f})"
+        yield f"Tokens {verb} a second {what}", figures
+
+
 @contextmanager
-def _server_of(checkout: Path, model: Path) -> Iterator[Endpoint]:
+def _other_server(command: Sequence[object], key_name: str, **variables: str) -> Iterator[Endpoint]:
+    """The port is added to the command, and the key is given in the variable `key_name`."""
     port, key = str(free_port()), secrets.token_hex(16)
-    server = Endpoint(f"http://127.0.0.1:{port}/v1", key, "earlier")
-    file = next((checkout / "tools").rglob("model_server.py"))
+    server = Endpoint(f"http://127.0.0.1:{port}/v1", key, "other")
     with subprocess.Popen(
-        [sys.executable, "-P", file, "benchmark", str(model), server.model_id, port],
-        env=os.environ | {"PYTHONPATH": str(checkout / "tools"), "LESSONS_MODEL_KEY": key},
+        [*map(str, command), port],
+        env=os.environ | variables | {key_name: key},
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
     ) as process:
         try:
             while not _is_up(server):
                 if process.poll() is not None:
-                    raise LessonError(f"The server in {checkout} did not start. Free some memory.")
+                    raise LessonError("The other server did not start. Free some memory.")
                 time.sleep(0.5)
             yield server
         finally:

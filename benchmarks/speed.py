@@ -13,9 +13,10 @@ import overhead
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "parts", nargs="*", help="replies starts long release first memory cache phoenix"
+        "parts", nargs="*", help="replies starts long release native first memory cache phoenix"
     )
     parser.add_argument("--released", type=Path, metavar="DIR", help="an earlier release's clone")
+    parser.add_argument("--native", type=Path, metavar="FILE", help="a llama-server for this CPU")
     parser.add_argument("--postgres", default="", metavar="URL", help="a database to write to")
     options = parser.parse_args()
     with console.named_errors():
@@ -25,6 +26,7 @@ def main() -> None:
             "starts": overhead.starts(),
             "long": overhead.long_chats(options.postgres),
             "release": local_speed.against_release(settings, options.released),
+            "native": local_speed.against_native(settings, options.native),
             "first": first_words(settings),
             "memory": local_speed.against_memory(settings),
             "cache": local_speed.prompt_cache(settings),
