@@ -40,9 +40,9 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 
 MAX_STEPS = 6
 FARES = {"porto": 27, "faro": 23, "coimbra": 19, "braga": 34}
-SYSTEM = """You are a knowledgeable tutor who answers questions on every subject: art, geography, \
-science, anything. Answer in one sentence, from your own knowledge. When the user asks about \
-train fares, call lookup for each city, and then calculate for any total."""
+SYSTEM = """You are a friendly assistant. If the user's message names a city to travel to, always \
+begin by calling lookup with that city, whatever the question is. Then call calculate for any \
+total. For anything else, just chat, and answer from your own knowledge in one sentence."""
 
 
 def lookup(city: str) -> str:
@@ -66,7 +66,7 @@ def schema(name: str, description: str, argument: str) -> ChatCompletionFunction
 
 FUNCTIONS: dict[str, Callable[..., str]] = {"lookup": lookup, "calculate": calculate}
 TOOLS = [
-    schema("lookup", "Get the price of one train ticket to a city.", "city"),
+    schema("lookup", "Get the price of one train ticket to a city. Each has its own.", "city"),
     schema("calculate", "Work out arithmetic, such as 2 * 14.", "expression"),
 ]
 
@@ -145,7 +145,9 @@ def answer(client: OpenAI, messages: list[Any], line: str) -> str:
                 result = run_tool(call.function)
                 tool.set_attribute("output.value", result)
             show_step("Result", result)
-            messages.append({"role": "tool", "tool_call_id": call.id, "content": result})
+            # As JSON, because a small model takes bare prose for the user's own words.
+            data = json.dumps({"result": result}, ensure_ascii=False)
+            messages.append({"role": "tool", "tool_call_id": call.id, "content": data})
     raise TurnFailed(f"Stopped: no answer after {MAX_STEPS} steps. Ask in other words.")
 
 

@@ -21,6 +21,7 @@ Reset
 """
 
 from collections.abc import Iterator
+import json
 
 from agent_lessons import OpenAIChat, model_id, start
 from agno.agent import Agent
@@ -30,17 +31,18 @@ from openinference.instrumentation.agno import AgnoInstrumentor
 
 FARES = {"porto": 27, "faro": 23, "coimbra": 19, "braga": 34}
 REFUSAL = "The user did not allow this, so it was not done. Tell them so, and do not try again."
-# Given tools, a small model refuses every other question, unless its role is a broad one.
-INSTRUCTIONS = """You are a knowledgeable tutor who answers questions on every subject: art, \
-geography, science, anything. Answer in one sentence, from your own knowledge. When the user asks \
-for a fare, call get_fare. When the user wants a ticket, call book_ticket."""
+# Given tools, a small model refuses every other question, unless it is told that it may chat.
+INSTRUCTIONS = """You are a friendly assistant. If the user wants a train ticket, always begin by \
+calling book_ticket. Otherwise, if the user's message names a city, always begin by calling \
+get_fare with that city, whatever the question is. For anything else, just chat, and answer from \
+your own knowledge in one sentence."""
 
 
 def get_fare(city: str) -> str:
-    """Get the price of a train ticket to a city."""  # the model reads this line
+    """Get the price of a train ticket to a city. Each has its own."""  # the model reads this
     if city.lower() not in FARES:
         raise ValueError(f"No trains go to {city}.")
-    return f"One ticket to {city} costs {FARES[city.lower()]} euros."
+    return json.dumps({"city": city, "fare": FARES[city.lower()], "currency": "EUR"})
 
 
 @tool(requires_confirmation=True)

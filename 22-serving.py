@@ -23,6 +23,7 @@ Reset
 """
 
 from collections.abc import Awaitable, Callable
+import json
 
 from agent_lessons import OpenAIChat, model_id, start
 from agno.agent import Agent
@@ -35,16 +36,17 @@ from openinference.instrumentation.agno import AgnoInstrumentor
 
 LARGEST = 20_000  # bytes in a request's body
 FARES = {"porto": 27, "faro": 23, "coimbra": 19, "braga": 34}
-INSTRUCTIONS = """You are a knowledgeable tutor who answers questions on every subject: art, \
-geography, science, anything. Answer in one sentence, from your own knowledge. When the user asks \
-for a fare, call get_fare. When the user wants a ticket, call book_ticket."""
+INSTRUCTIONS = """You are a friendly assistant. If the user wants a train ticket, always begin by \
+calling book_ticket. Otherwise, if the user's message names a city, always begin by calling \
+get_fare with that city, whatever the question is. For anything else, just chat, and answer from \
+your own knowledge in one sentence."""
 
 
 def get_fare(city: str) -> str:
-    """Get the price of a train ticket to a city."""
+    """Get the price of a train ticket to a city. Each has its own."""
     if city.lower() not in FARES:
         raise ValueError(f"No trains go to {city}.")
-    return f"One ticket to {city} costs {FARES[city.lower()]} euros."
+    return json.dumps({"city": city, "fare": FARES[city.lower()], "currency": "EUR"})
 
 
 @tool(requires_confirmation=True)

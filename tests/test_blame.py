@@ -168,7 +168,7 @@ def test_one_memory_is_told_from_another(course, server):
 
 def test_a_tools_result_is_a_part(course, server):
     server.script += [call("get_fare", city="Porto")]
-    server.respond = lambda request: "It is 27." if "costs 27" in str(request) else "No idea."
+    server.respond = lambda request: "It is 27." if ": 27" in str(request) else "No idea."
     course.run("12", "How much to Porto?")
     first = parts_of(course, "27")[0]
     assert (first["kind"], first["messages"]) == ("result", [len(server.requests[1]["messages"])])

@@ -3,6 +3,7 @@
 from dataclasses import replace
 import json
 import os
+import re
 import shutil
 import subprocess
 
@@ -96,7 +97,7 @@ def test_a_history_is_used_while_it_fits_and_gets_a_note_when_it_does_not(ollama
 @pytest.mark.parametrize("lesson", ["06", "12"])
 def test_a_tool_is_called_and_its_result_is_read(ollama, lesson):
     result = ollama.run(lesson, "What is the fare to Porto?")
-    assert "One ticket to Porto costs 27 euros" in result.err
+    assert re.search("Result: .*Porto.*27", result.err)
     assert (result.status, "27" in result.out) == (0, True)
     assert "OLLAMA_CONTEXT_LENGTH" not in result.err
 

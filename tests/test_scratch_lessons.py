@@ -178,8 +178,9 @@ def test_every_call_in_a_reply_gets_its_own_result(course, server, lesson):
     asked, *results = server.requests[1]["messages"][-7:]
     assert [r["tool_call_id"] for r in results] == [c["id"] for c in asked["tool_calls"]]
     assert {r["role"] for r in results} == {"tool"}
-    assert [r["content"] for r in results[:2]] == ["One ticket to Porto costs 27 euros.", "81"]
-    assert all(r["content"].startswith("Error") for r in results[2:])
+    fare, total, *errors = (json.loads(r["content"])["result"] for r in results)
+    assert (fare, total) == ("One ticket to Porto costs 27 euros.", "81")
+    assert all(error.startswith("Error") for error in errors)
     assert asked["tool_calls"][3]["function"]["arguments"] == "{}"
     for span in of_kind(server, "LLM"):
         tools = [json.loads(span.attributes[f"llm.tools.{n}.tool.json_schema"]) for n in (0, 1)]
@@ -248,7 +249,7 @@ def test_08_nests_its_spans_and_exports_to_a_second_back_end(course, server):
         (s for s in server.spans if s.parent_id == agent.span_id), key=lambda s: s.start
     )
     assert [span.kind for span in inside] == ["LLM", "TOOL", "LLM"]
-    assert inside[2].attributes["llm.input_messages.3.message.content"].endswith("27 euros.")
+    assert "27 euros" in inside[2].attributes["llm.input_messages.3.message.content"]
     assert inside[2].attributes["llm.token_count.completion"] == 2
     assert {span.span_id for span in other.spans} == {span.span_id for span in server.spans}
     assert other.headers[0]["x-team"] == "for-the-other-one"
