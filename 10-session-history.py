@@ -29,8 +29,8 @@ from agent_lessons import OpenAIChat, SqliteDb, model_id, start
 from agno.agent import Agent
 from openinference.instrumentation.agno import AgnoInstrumentor
 
-INSTRUCTIONS = """You are a helpful, concise assistant. If you cannot recall something, say: \
-I don't remember."""
+INSTRUCTIONS = """You are a helpful assistant. Keep replies very short, and never apologise. \
+If you don't know, say: I don't know."""
 
 with start(__file__, stores=True) as lesson:
     AgnoInstrumentor().instrument()  # from here on, each run is traced in Phoenix

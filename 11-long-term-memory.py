@@ -36,27 +36,31 @@ from agno.run.agent import RunOutput
 from openinference.instrumentation.agno import AgnoInstrumentor
 from pydantic import BaseModel
 
-WHAT_TO_KEEP = """List the facts that the message states, as one line of JSON. Say who each is \
-about. If it changes a known topic, use that topic again, with its whole new value.
+INSTRUCTIONS = """You are a helpful assistant. Keep replies very short, and never apologise. \
+If you don't know, say: I don't know."""
+WHAT_TO_KEEP = """As one line of JSON, say whether the message is a statement, a question or \
+hypothetical. Then list the lasting facts that it states about people, and who each is about: "I" \
+for the writer. If a fact changes a known topic, use that topic again, with its whole new value.
 
-Known: job: nurse. Message: I'm a vet now, and my aunt is 80. Any tips?
-{"facts": [{"about": "user", "topic": "job", "value": "vet"}, \
-{"about": "someone else", "topic": "age", "value": "80"}]}
-Known: pets: a dog. Message: I have a hen too. What if I lived on Mars?
-{"facts": [{"about": "user", "topic": "pets", "value": "a dog and a hen"}, \
-{"about": "imagined", "topic": "home", "value": "Mars"}]}
-Known: home: Rome. Message: Hello! Where do I live?
-{"facts": []}"""
+Known: job: nurse. Message: No, hang on, I'm a vet. I'm Kim, and my aunt is 80.
+{"kind": "statement", "facts": [{"who": "I", "topic": "job", "value": "vet"}, {"who": "I", \
+"topic": "name", "value": "Kim"}, {"who": "my aunt", "topic": "age", "value": "80"}]}
+Known: home: Rome. Message: if I worked on Mars, would I be cold?
+{"kind": "hypothetical", "facts": []}
+Known: pets: a dog. Message: I have a hen too, what do they eat?
+{"kind": "statement", "facts": [{"who": "I", "topic": "pets", "value": "a dog and a hen"}]}
+Known: home: Rome. Message: Hello, nice weather! Where do I live?
+{"kind": "question", "facts": []}"""
 
 
 class Fact(BaseModel):
-    # Asked to leave a fact out, a small model keeps it. So it labels each one, and our code drops.
-    about: Literal["user", "someone else", "imagined"]
+    who: str  # asked to leave a fact out, a small model keeps it: so it labels, and our code drops
     topic: str
     value: str
 
 
 class Facts(BaseModel):
+    kind: Literal["statement", "question", "hypothetical"]  # decided first, before any fact
     facts: list[Fact]
 
 
@@ -80,7 +84,8 @@ with start(__file__, stores=True, flags={"--builtin": "use Agno's own memory man
         if not isinstance(found, Facts):
             raise TurnFailed("The Extractor gave no list of facts, so none was kept. Try again.")
         ids = {topic: memory.memory_id for memory in memories for topic in memory.topics or []}
-        news = {fact.topic.lower(): fact.value for fact in found.facts if fact.about == "user"}
+        real = [] if found.kind == "hypothetical" else found.facts
+        news = {fact.topic.lower(): fact.value for fact in real if fact.who == "I"}
         for topic, value in news.items():
             memory = UserMemory(f"{topic}: {value}", topics=[topic], user_id=lesson.user_id)
             memory.memory_id = ids.get(topic)  # with an old memory's id, it replaces that memory
@@ -89,7 +94,7 @@ with start(__file__, stores=True, flags={"--builtin": "use Agno's own memory man
     agent = Agent(
         name="Helpful Assistant",
         model=OpenAIChat(id=model_id()),
-        instructions="You are a helpful, concise assistant. Answer in one sentence.",
+        instructions=INSTRUCTIONS,
         db=lesson.db,  # lesson 10's database
         user_id=lesson.user_id,  # memories belong to a user, and not to a session
         session_id=lesson.session_id,

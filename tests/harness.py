@@ -301,10 +301,10 @@ def call(name, **arguments):
     return Reply(calls=[(name, json.dumps(arguments))])
 
 
-def facts(**topics):
+def facts(who="I", kind="statement", **topics):
     """What lesson 11's Extractor replies."""
-    found = [{"about": "user", "topic": topic, "value": value} for topic, value in topics.items()]
-    return json.dumps({"facts": found})
+    found = [{"who": who, "topic": topic, "value": value} for topic, value in topics.items()]
+    return json.dumps({"kind": kind, "facts": found})
 
 
 def booking(city="Porto"):

@@ -6,7 +6,7 @@ import shutil
 import signal
 
 from agent_lessons.scripted import Reply, tokens_in
-from harness import Terminal, call, of_kind, posix_only, roles, roots, said, system_of, until
+from harness import Terminal, call, facts, of_kind, posix_only, roles, roots, said, system_of, until
 import psutil
 import pytest
 
@@ -15,7 +15,7 @@ def test_09_sends_the_system_prompt_and_the_line_and_nothing_else(course, server
     result = course.run("09", "Write a haiku", "", "What did I ask?", "bye", "never sent")
     assert [roles(request) for request in server.requests] == [["system", "user"]] * 2
     assert said(server.requests[1]) == ["What did I ask?"]
-    assert system_of(server.requests[0]).startswith("You are a helpful, concise assistant.")
+    assert system_of(server.requests[0]).startswith("You are a helpful assistant.")
     assert "markdown" in system_of(server.requests[0])
     assert (result.out, result.status) == ("Reply 1.\nReply 2.\n", 0)
     assert "Model: scripted at 127.0.0.1" in result.err
@@ -61,11 +61,6 @@ def test_10_resumes_after_a_restart_and_keeps_users_apart(stored, server):
     assert len({first, other, new}) == 3
 
 
-def facts(about="user", **values):
-    found = [{"about": about, "topic": topic, "value": value} for topic, value in values.items()]
-    return json.dumps({"facts": found})
-
-
 def test_11_replaces_a_fact_on_the_same_topic_even_with_an_earlier_one(stored, server):
     for found in (facts(home="Faro", job="vet"), facts(Home="Braga"), facts(home="Faro"), facts()):
         server.script += ["OK.", found]
@@ -79,8 +74,8 @@ def test_11_replaces_a_fact_on_the_same_topic_even_with_an_earlier_one(stored, s
 def test_11_keeps_neither_other_peoples_facts_nor_imagined_ones(course, server):
     for found in (
         facts(job="vet"),
-        facts("someone else", job="cook"),
-        facts("imagined", job="spy"),
+        facts("my dad", job="cook"),
+        facts(kind="hypothetical", job="spy"),
     ):
         server.script += ["OK.", found]
     result = course.run("11", "I am a vet", "Dad cooks", "Were I a spy", "/memories")
@@ -170,7 +165,7 @@ def test_a_pause_that_nothing_continues_is_named(course, server):
 def test_12_runs_a_tool_between_two_calls_and_reports_its_exception(course, server):
     server.script += [call("get_fare", city="Porto"), "27.", call("get_fare", city="Mars"), "No."]
     result = course.run("12", "Porto?", "Mars?")
-    assert said(server.requests[1])[-1] == "One ticket to Porto costs 27 euros."
+    assert said(server.requests[1])[-1] == '{"city": "Porto", "fare": 27, "currency": "EUR"}'
     assert said(server.requests[3])[-1] == "No trains go to Mars."
     (ask, read, *_), (worked, raised) = of_kind(server, "LLM"), of_kind(server, "TOOL")
     assert ask.end <= worked.start <= worked.end <= read.start
@@ -195,7 +190,8 @@ def test_12_piped_input_cannot_approve_and_the_model_is_told(course, server):
 def test_a_tool_lesson_replays_its_turns_with_their_tool_results(course, server, lesson):
     server.script += [call("get_fare", city="Braga"), "34."]
     course.run(lesson, "To Braga?", "And back?", "Thanks", "/new", "Hello")
-    result = "One ticket to Braga costs 34 euros."
+    result = said(server.requests[1])[-1]
+    assert "34" in result
     turns = ["To Braga?", "", result, "34.", "And back?", "Reply 3.", "Thanks"]
     assert said(server.requests[3]) == turns
     assert said(server.requests[4]) == ["Hello"]

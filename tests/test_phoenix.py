@@ -71,7 +71,7 @@ def test_reset_asks_and_removes_only_what_is_the_courses(traced, server):
     server.script += ["Hi.", facts(height="tall")]
     traced.run("11", "I am tall")
     traced.run("10", "hello", flags=["--session", "s"])
-    mine = traced.edited("10", "concise", "terse")
+    mine = traced.edited("10", "very short", "terse")
     traced.run(mine, "a conversation of the learner's own")
     until(lambda: {"10-session-history", "11-long-term-memory", "my-copy"} <= projects(traced))
     connection = sqlite3.connect(traced.home / "lessons.db")
