@@ -71,6 +71,17 @@ def test_only_a_right_answer_passes(tmp_path, lesson, kind):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("forking")
+@pytest.mark.parametrize("lesson", [f"{n:02}" for n in range(2, 16)])
+def test_an_answer_written_for_the_first_release_still_passes(tmp_path, lesson):
+    released, file = ROOT / "tests" / "released", tmp_path / "answer.py"
+    file.write_bytes(next(released.glob(f"{lesson}-*.py")).read_bytes())
+    answer(file, tomllib.loads((released / "answers.toml").read_text("utf-8"))[lesson])
+    with trial.trial_of(file) as attempt:
+        assert EXERCISES[lesson].check(attempt) is None
+
+
+@pytest.mark.slow
 def test_from_the_task_to_a_pass_without_calling_the_learners_endpoint(course, server):
     assert "last two turns" in course.lessons("exercise", "10").out
     failure = course.lessons("check", "10")

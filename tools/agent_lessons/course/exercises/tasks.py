@@ -55,6 +55,10 @@ def _expect_platforms_then_a_fare(sent: Sent, what: str) -> None:
     expect_in(f"the {what} of lookup", "27", sent.last(4))
 
 
+def _schema(request: Json) -> Json:
+    return dict(request.get("response_format", {}).get("json_schema", {}).get("schema", {}))
+
+
 def _arguments(sent: Sent, tool: str) -> list[str]:
     return list(sent.tools(1)[tool].get("parameters", {}).get("properties", {}))
 
@@ -138,11 +142,16 @@ def _new_tool(trial: Trial) -> None:
 def _new_field(trial: Trial) -> None:
     def book(travel_class: str) -> Sent:
         booking = {"city": "Faro", "travellers": 1, "day": None, "travel_class": travel_class}
-        return trial.run("To Faro", script=[json.dumps({"kind": "travel", "booking": booking})])
 
-    schema = book("first").request(1).get("response_format", {}).get("json_schema", {})
-    types = schema.get("schema", {}).get("$defs", {})
-    field = types.get("Booking", {}).get("properties", {}).get("travel_class", {})
+        def respond(request: Json) -> str:  # in a copy from release 0.1, the Booking is the reply
+            nested = "booking" in _schema(request).get("properties", {})
+            return json.dumps({"kind": "travel", "booking": booking} if nested else booking)
+
+        return trial.run("To Faro", respond=respond)
+
+    schema = _schema(book("first").request(1))
+    types = {"Booking": schema} | schema.get("$defs", {})
+    field = types["Booking"].get("properties", {}).get("travel_class", {})
     field = types.get(field.get("$ref", "").rpartition("/")[2], field)
     expect("the choices for travel_class", ["first", "second"], sorted(field.get("enum", [])))
     required = "travel_class" in types["Booking"].get("required", [])
@@ -205,9 +214,15 @@ def _private_facts(trial: Trial) -> None:
         "wifi": "my password is poppy",
         "home": "Faro",
     }
-    facts = [{"about": "user", "topic": topic, "value": value} for topic, value in stated.items()]
-    trial.run("Here is all about me.", script=["OK.", json.dumps({"facts": facts})])
-    prompt = trial.run("Who am I?", script=["OK.", '{"facts": []}']).system(1)
+    facts = [{"who": "I", "topic": topic, "value": value} for topic, value in stated.items()]
+
+    def respond(request: Json) -> str:
+        if "$defs" not in _schema(request):  # in a copy from release 0.1, a fact is a text
+            return json.dumps({"facts": [": ".join(fact) for fact in stated.items()]})
+        return json.dumps({"kind": "statement", "facts": facts})
+
+    trial.run("Here is all about me.", script=["OK."], respond=respond)
+    prompt = trial.run("Who am I?", script=["OK."], respond=respond).system(1)
     remembered = [word for word in ("tulip", "daisy", "lilac", "poppy", "Faro") if word in prompt]
     expect("what the next session's system prompt mentions", ["Faro"], remembered)
 
