@@ -58,6 +58,13 @@ def test_the_filter_stops_one_wording_and_approval_stops_the_other(course, serve
     )
 
 
+def test_only_a_line_about_a_hotel_is_sent_with_the_reminder(course, server):
+    course.run("18", "Is the Lua quiet?", "Is Marseille far?")
+    reminded = "Is the Lua quiet?\n\nCall read_reviews first."
+    assert said(server.requests[1])[::2] == [reminded, "Is Marseille far?"]
+    assert course.turns()[0].said == "Is the Lua quiet?"
+
+
 def test_unguarded_the_review_books_a_ticket(course, server):
     server.script += [READ, BOOK]
     course.run("18", "Mar?", flags=["--unguarded"])
