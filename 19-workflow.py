@@ -42,8 +42,8 @@ STRICT: dict[str, Any] = {"max_retries": 0, "human_review": HumanReview(on_error
 
 
 def expert(topic: str) -> Step:
-    task = f"You are an expert on {topic}. Answer in one short sentence."
-    task += f" If you are asked for a plan or for ideas, give just one tip, and only on {topic}."
+    task = f"You are an expert on {topic}, and give tips on nothing else. Whatever you are asked,"
+    task += f" reply with one short sentence that begins: {topic.title()} tip:"
     agent = Agent(
         name=f"{topic.title()} Expert", model=OpenAIChat(id=model_id()), instructions=task
     )
@@ -61,14 +61,15 @@ def brief(step: StepInput) -> StepOutput:
     if not (experts := step.get_step_output("experts")) or not experts.success:
         raise TurnFailed("An expert failed.")  # Parallel would pass the error on as its answer
     tips = "\n".join(str(step.get_step_content(topic)) for topic in TOPICS)
-    return StepOutput(content=f"Join these two tips into one sentence:\n{tips}")
+    return StepOutput(content=f"Join these two tips into one sentence, with no labels:\n{tips}")
 
 
 def check(step: StepInput) -> StepOutput:
     draft = str(step.get_step_content("draft")).strip()
     if len(draft) <= LONGEST:
         return StepOutput(content=draft)
-    return StepOutput(content=f"This has {len(draft)} characters. Cut it to 15 words:\n{draft}")
+    too_long = f"This has {len(draft)} characters, which is too long."
+    return StepOutput(content=f"{draft}\n\n{too_long} Say it in one sentence of 12 words.")
 
 
 def fits(outputs: list[StepOutput]) -> bool:

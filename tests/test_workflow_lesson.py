@@ -38,7 +38,7 @@ def test_a_plan_asks_both_at_once_and_a_long_draft_goes_back(course, server):
     result = course.run("19", "Plan a day in Braga.")
     assert (result.out, result.status) == ("Cod, then bus 2.\n", 0)
     assert said(server.requests[2])[0].endswith("\nEat cod.\nTake bus 2.")
-    assert said(server.requests[3])[0].startswith(f"This has {len(LONG.strip())} characters.")
+    assert f"This has {len(LONG.strip())} characters," in said(server.requests[3])[0]
     first, second, *_ = spans = of_kind(server, "LLM")
     assert second.start < first.end
     assert {span.trace_id for span in server.spans} == set(result.trace_ids)
