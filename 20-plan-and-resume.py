@@ -32,8 +32,10 @@ from openinference.instrumentation.agno import AgnoInstrumentor
 
 MOST_TOOL_CALLS = 12
 STREAM: dict[str, Any] = {"stream": True, "stream_events": True}
-INSTRUCTIONS = """You are a concise assistant who books train tickets. First call write_plan with \
-the cities. Then call book_ticket for each city that is still to do. The plan so far: {todo}"""
+INSTRUCTIONS = """You are a knowledgeable tutor who answers questions on every subject: art, \
+geography, science, anything. Answer in one sentence, from your own knowledge. If the user wants \
+tickets, always begin by calling write_plan with the cities. Then call book_ticket for each city \
+that is still to do. The plan so far: {todo}"""
 
 
 def todo_of(run_context: RunContext) -> dict[str, str]:
