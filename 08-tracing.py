@@ -40,9 +40,10 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 
 MAX_STEPS = 6
 FARES = {"porto": 27, "faro": 23, "coimbra": 19, "braga": 34}
-SYSTEM = """You answer questions in one sentence. You have two tools. Use lookup to find the fare \
-to any city: always begin by calling it, also in a follow-up. Use calculate for any sum. Greetings \
-and questions that are not about fares need no tool: answer those from your own knowledge."""
+SYSTEM = """You answer questions in one sentence. If the user's message names a city to travel to, \
+always begin by calling lookup with that city, whatever the question is. Only when you have its \
+result, call calculate for any total. Greetings and questions that are not about fares need no \
+tool: answer those from your own knowledge."""
 
 
 def lookup(city: str) -> str:
@@ -67,7 +68,9 @@ def schema(name: str, description: str, argument: str) -> ChatCompletionFunction
 FUNCTIONS: dict[str, Callable[..., str]] = {"lookup": lookup, "calculate": calculate}
 TOOLS = [
     schema("lookup", "Get today's real-time price of one train ticket to a city.", "city"),
-    schema("calculate", "Work out arithmetic, such as 2 * 14.", "expression"),
+    schema(
+        "calculate", "Multiply or add the prices that lookup gave, such as 2 * 14.", "expression"
+    ),
 ]
 
 
