@@ -36,8 +36,8 @@ from agno.run.agent import RunOutput
 from openinference.instrumentation.agno import AgnoInstrumentor
 from pydantic import BaseModel
 
-INSTRUCTIONS = """You are a helpful assistant. Keep replies very short, and never apologise. \
-If you don't know, say: I don't know."""
+INSTRUCTIONS = """You are a helpful, concise assistant. Answer in one sentence. If a fact about \
+the user is not in your memories, say that they have not told you."""
 WHAT_TO_KEEP = """As one line of JSON, say whether the message is a statement, a question or \
 hypothetical. Then list the lasting facts that it states about people, and who each is about: "I" \
 for the writer. If a fact changes a known topic, use that topic again, with its whole new value.
