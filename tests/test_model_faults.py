@@ -105,7 +105,8 @@ def test_other_shapes_of_stream_are_understood(course, server):
     ]
     result = course.run("12", "a", "b", "c")
     assert (result.out, result.status) == ("Parts.\nI refuse.\nReply 4.\n", 0)
-    assert [text.split()[3] for text in said(server.requests[3])[-3:]] == ["Porto", "Faro", "Braga"]
+    results = map(json.loads, said(server.requests[3])[-3:])
+    assert [found["city"] for found in results] == ["Porto", "Faro", "Braga"]
 
 
 @pytest.mark.parametrize(

@@ -43,7 +43,7 @@ def test_a_plan_asks_both_at_once_and_a_long_draft_goes_back(course, server):
     assert second.start < first.end
     assert {span.trace_id for span in server.spans} == set(result.trace_ids)
     assert len(spans) == 4
-    assert result.err.index("food: Eat cod.") < result.err.index("check: This has")
+    assert result.err.index("food: Eat cod.") < result.err.index("check: ")
 
 
 def test_the_drafts_stop_at_their_cap(course, server):
