@@ -19,8 +19,9 @@ pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("model")]
 CONTEXT = 256
 # This model was not trained to call tools, so when there are any, the template shows it one call.
 # One thread, because llama.cpp's threads wait for each other when a second test is running.
+# top_k, because Ollama's OpenAI API overrides a model's temperature, and replies would vary.
 MODELFILE = '''
-PARAMETER temperature 0
+PARAMETER top_k 1
 PARAMETER num_predict 48
 PARAMETER num_thread 1
 PARAMETER stop <|im_end|>
