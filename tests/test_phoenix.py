@@ -124,6 +124,18 @@ def test_two_lessons_start_one_phoenix_and_their_first_traces_arrive(course):
     assert "Phoenix  stopped" in course.lessons("status").out
 
 
+@pytest.mark.slow
+def test_traces_arrive_though_phoenix_dies_while_the_lesson_waits_for_it(course):
+    course.env.update(PHOENIX_COLLECTOR_ENDPOINT="", PHOENIX_PORT=str(free_port()))
+    with course.launch("09", encoding="utf-8") as lesson:
+        lesson.stdin.write("hi\n")
+        lesson.stdin.close()
+        assert any("Waiting for Phoenix" in line for line in lesson.stderr)
+        Service(course.home, "phoenix").running().process().kill()
+        assert "not arriving" not in lesson.stderr.read()
+    spans_of(course, "09-basic-agent", 3)
+
+
 def test_a_lesson_that_ends_waits_for_a_phoenix_that_is_only_slow(course):
     class Slow(Server):
         def finish_request(self, *arguments):

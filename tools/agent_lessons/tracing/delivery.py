@@ -19,6 +19,7 @@ from opentelemetry.sdk.trace import ReadableSpan
 MAX_HELD_BYTES = 50_000_000
 _SPANS_PER_REQUEST = 20
 _RETRY_SECONDS = 0.5
+_MOST_ABSENCES = 4
 _EXIT_SECONDS = 1.0  # for a Phoenix that is down
 _BUSY_EXIT_SECONDS = 60  # for one that is there, and only slow
 
@@ -54,8 +55,10 @@ class Delivery:
             ours = phoenix.is_ours_and_alive(self._settings)
             deadline = time.monotonic() + (phoenix.START_SECONDS if ours else _BUSY_EXIT_SECONDS)
             with console.working("Waiting for Phoenix, to hand it your traces (Ctrl-C skips)"):
-                while self._busy and self._worth_waiting() and time.monotonic() < deadline:
+                absent = 0  # a Phoenix that died is started again, so one absence proves nothing
+                while self._busy and absent < _MOST_ABSENCES and time.monotonic() < deadline:
                     self._delivered_within(_RETRY_SECONDS)
+                    absent = 0 if self._worth_waiting() else absent + 1
         if self._busy:
             self._problem = phoenix.why_absent(self._settings)
         with self._changed:
