@@ -9,6 +9,7 @@ from pathlib import Path
 import socket
 import subprocess
 import sys
+import time
 
 from agent_lessons.settings import make_folder
 from agent_lessons.text import one_line
@@ -91,6 +92,10 @@ class Service:
                 creationflags=flags,
             )
         running = Running(process.pid, mark, port, label, key)
+        # A new process has no command line for a moment, and would be taken for one that died.
+        deadline = time.monotonic() + 2
+        while not running.process() and process.poll() is None and time.monotonic() < deadline:
+            time.sleep(0.01)
         try:
             draft = self._file.with_suffix(".new")
             draft.touch(mode=0o600)
