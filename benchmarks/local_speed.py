@@ -20,7 +20,7 @@ from agent_lessons.services import phoenix
 from agent_lessons.services.background import free_port
 from agent_lessons.services.models import local_model
 from agent_lessons.services.models.model_files import chosen_model
-from agent_lessons.services.models.model_server import thread_count
+from agent_lessons.services.models.model_server import CONTEXT_TOKENS, thread_count
 from agent_lessons.services.models.template import post, prompt
 from agent_lessons.settings import Endpoint, Settings
 from agent_lessons.turns.record import Turn
@@ -83,7 +83,7 @@ def against_native(settings: Settings, program: Path | None) -> Iterator[Row]:
     if not program.is_file():
         raise UsageError(f"{program} is not a file. Give --native the path of a llama-server.")
     ours, model = local_model.ensure_running(settings), chosen_model(settings).path
-    command = [program.resolve(), "-m", model, "-c", "8192", "-t", str(thread_count()), "--port"]
+    command = [program.resolve(), "-m", model, "-c", CONTEXT_TOKENS, "-t", thread_count(), "--port"]
     with _other_server(command, "LLAMA_API_KEY") as theirs:
         read = [timings(server)["prompt_per_second"] for server in (ours, theirs) * 3]
         rates = {"read": [median(read[::2]), median(read[1::2])]}
