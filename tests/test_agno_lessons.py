@@ -190,8 +190,10 @@ def test_12_piped_input_cannot_approve_and_the_model_is_told(course, server):
 def test_a_tool_lesson_replays_its_turns_with_their_tool_results(course, server, lesson):
     server.script += [call("get_fare", city="Braga"), "34."]
     course.run(lesson, "To Braga?", "And back?", "Thanks", "/new", "Hello")
-    result = said(server.requests[1])[-1]
-    assert "34" in result
+    result = {
+        "12": '{"city": "Braga", "fare": 34, "currency": "EUR"}',
+        "13": "One ticket to Braga costs 34 euros.",
+    }[lesson]
     turns = ["To Braga?", "", result, "34.", "And back?", "Reply 3.", "Thanks"]
     assert said(server.requests[3]) == turns
     assert said(server.requests[4]) == ["Hello"]
