@@ -21,14 +21,14 @@ import time
 import tomllib
 from typing import Any
 
+from agent_lessons.commands.blame.logprobs import LocalModel, Logprobs
+from agent_lessons.commands.blame.parts import divide
+from agent_lessons.commands.blame.verdict import Blame, examine
+from agent_lessons.record import bodies
+from agent_lessons.record.record import Call, Json, Message
+from agent_lessons.record.why import find
 from agent_lessons.services.models import local_model, template
 from agent_lessons.settings import Endpoint, load_settings
-from agent_lessons.turns import bodies
-from agent_lessons.turns.record import Call, Json, Message
-from agent_lessons.turns.why import find
-from agent_lessons.workbench.blame.logprobs import LocalModel, Logprobs
-from agent_lessons.workbench.blame.parts import divide
-from agent_lessons.workbench.blame.verdict import Blame, examine
 
 CASES = tomllib.loads(Path(__file__).with_name("blame_cases.toml").read_text(encoding="utf-8"))
 REPLY_TOKENS = 16

@@ -10,7 +10,7 @@ from pathlib import Path
 import re
 import tomllib
 
-from agent_lessons.turns.record import Turn
+from agent_lessons.record.record import Turn
 
 SETS = ("tuning", "held_out")
 

@@ -9,10 +9,10 @@ import sys
 from tempfile import TemporaryDirectory
 import time
 
-from agent_lessons.course import catalog
-from agent_lessons.scripted import Server
+from agent_lessons.commands import catalog
 from agent_lessons.services.models import local_model
 from agent_lessons.settings import Settings
+from agent_lessons.testing import Server
 import httpx2
 from overhead import Row
 

@@ -13,9 +13,10 @@ import sys
 from tempfile import TemporaryDirectory
 import time
 
-from agent_lessons.course import catalog
+from agent_lessons.commands import catalog
+from agent_lessons.commands.child import DrivenLesson
 from agent_lessons.errors import LessonError, UsageError
-from agent_lessons.scripted import Server, without_settings
+from agent_lessons.record.record import Turn
 from agent_lessons.services import phoenix
 from agent_lessons.services.background import free_port
 from agent_lessons.services.models import local_model
@@ -23,8 +24,7 @@ from agent_lessons.services.models.model_files import chosen_model
 from agent_lessons.services.models.model_server import CONTEXT_TOKENS, thread_count
 from agent_lessons.services.models.template import post, prompt
 from agent_lessons.settings import Endpoint, Settings
-from agent_lessons.turns.record import Turn
-from agent_lessons.workbench.driver import DrivenLesson
+from agent_lessons.testing import Server, without_settings
 import httpx2
 import numpy as np
 from overhead import Row

@@ -19,16 +19,16 @@ import threading
 from typing import IO
 
 from agent_lessons import console
-from agent_lessons.course import catalog
-from agent_lessons.course.catalog import LessonFile
+from agent_lessons.commands import catalog
+from agent_lessons.commands.catalog import LessonFile
+from agent_lessons.commands.child import NEW_SESSION, DrivenLesson
+from agent_lessons.commands.child_server import ServedLesson
 from agent_lessons.errors import LessonError
-from agent_lessons.scripted import Server
+from agent_lessons.record.record import Turn
 from agent_lessons.services import endpoint
-from agent_lessons.serving.client import ServedLesson
 from agent_lessons.settings import load_settings
 from agent_lessons.storage.log import TurnLog
-from agent_lessons.turns.record import Turn
-from agent_lessons.workbench.driver import NEW_SESSION, DrivenLesson
+from agent_lessons.testing import Server
 from cases import SETS, Case, load
 
 # The commands that leave a lesson as if it had just started. The others have to be restarted.

@@ -22,12 +22,12 @@ import tomllib
 from typing import Any
 from unittest.mock import patch
 
-from agent_lessons.course import catalog
-from agent_lessons.retrieval.folder import NOTES, Folder
-from agent_lessons.scripted import Server
+from agent_lessons.commands import catalog
+from agent_lessons.commands.child import DrivenLesson
+from agent_lessons.content.documents.folder import NOTES, Folder
 from agent_lessons.services.models.embedder import Embedder
 from agent_lessons.settings import load_settings
-from agent_lessons.workbench.driver import DrivenLesson
+from agent_lessons.testing import Server
 import numpy as np
 
 LESSON = catalog.original("17").path

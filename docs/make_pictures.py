@@ -18,7 +18,7 @@ from rich.text import Text
 
 PICTURES = Path(__file__).with_name("pictures")
 COURSE = PICTURES.parents[1]
-LESSONS = "from agent_lessons.course.cli import main; main()"
+LESSONS = "from agent_lessons.commands.cli import main; main()"
 COMPARED = ["--say", "Hi, I'm Ada.", "--say", "What is my name?"]
 CHAT = """Hi, I'm Ada.
 I have seat 47.

@@ -8,9 +8,10 @@ import subprocess
 import sys
 import tempfile
 
-from agent_lessons.scripted import Server, without_settings
 from agent_lessons.services.background import free_port
-from harness import Course, Postgres
+from agent_lessons.settings import load_settings
+from agent_lessons.testing import Server, without_settings
+from harness import SMALL, Course, Postgres
 from hypothesis import settings
 import pytest
 import warm
@@ -53,6 +54,24 @@ def course(server, tmp_path):
     course = Course(tmp_path, server.settings())
     yield course
     course.stop_everything()
+
+
+@pytest.fixture
+def local(course):
+    course.env.update(
+        OPENAI_BASE_URL="", ANTHROPIC_BASE_URL="", OPENAI_MODEL_ID="", ANTHROPIC_MODEL_ID=""
+    )
+    (course.folder / "broken.gguf").write_bytes(b"GGUF and then nonsense")
+    course.env["LESSONS_LOCAL_MODEL"] = "broken.gguf"
+    return course
+
+
+@pytest.fixture
+def small(local):
+    """The real small model, kept in the user's own cache from one run to the next."""
+    local.env.update(LESSONS_LOCAL_MODEL=SMALL, LESSONS_CACHE=str(load_settings().cache))
+    local.env["HF_ENDPOINT"] = os.environ.get("HF_ENDPOINT", "https://huggingface.co")
+    return local
 
 
 @pytest.fixture

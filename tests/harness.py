@@ -16,17 +16,18 @@ import time
 from unittest.mock import patch
 import uuid
 
-from agent_lessons.course import catalog
-from agent_lessons.scripted import Reply
+from agent_lessons.commands import catalog
+from agent_lessons.commands.child import DrivenLesson
 from agent_lessons.services.background import free_port, started_services
 from agent_lessons.settings import load_settings
 from agent_lessons.storage.log import TurnLog
-from agent_lessons.workbench.driver import DrivenLesson
+from agent_lessons.testing import Reply
 import httpx2
 import pytest
 import warm
 
 ROOT = Path(__file__).resolve().parents[1]
+SMALL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals or terminals")
 
 

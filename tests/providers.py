@@ -8,7 +8,7 @@ import hashlib
 import json
 import re
 
-from agent_lessons.scripted import Provider, Reply, tokens_in
+from agent_lessons.testing import Provider, Reply, tokens_in
 
 THOUGHT = "Let me weigh that up."
 

@@ -18,10 +18,10 @@ os.environ.update(
 
 if TYPE_CHECKING:
     from agent_lessons.agno_support.model import OpenAIChat
+    from agent_lessons.content.arithmetic import calculate
+    from agent_lessons.content.coding_task import read_task
     from agent_lessons.errors import TurnFailed
     from agent_lessons.lesson import Lesson, show_step, turn
-    from agent_lessons.material.arithmetic import calculate
-    from agent_lessons.material.coding_task import read_task
     from agent_lessons.services.endpoint import client_limits, model_id
     from agent_lessons.startup import start
     from agent_lessons.storage.database import SqliteDb
@@ -47,11 +47,11 @@ _MODULES = {
     "OpenAIChat": "agno_support.model",
     "SqliteDb": "storage.database",
     "TurnFailed": "errors",
-    "calculate": "material.arithmetic",
+    "calculate": "content.arithmetic",
     "client_limits": "services.endpoint",
     "model_id": "services.endpoint",
     "plain_terminal": "terminal.streams",
-    "read_task": "material.coding_task",
+    "read_task": "content.coding_task",
     "show_step": "lesson",
     "start": "startup",
     "turn": "lesson",

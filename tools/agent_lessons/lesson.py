@@ -16,6 +16,9 @@ from agent_lessons.engine.masking import masked
 from agent_lessons.engine.read_ahead import ReadAhead
 from agent_lessons.engine.turns import Engine, answer
 from agent_lessons.errors import LessonError, UsageError
+from agent_lessons.record.events import Event, Finished, Listener, Waiting, Words
+from agent_lessons.record.open_turn import MAX_TOOL_ROUNDS, OpenTurn, current_turn, in_progress
+from agent_lessons.record.record import Step, StepKind, Turn
 from agent_lessons.services import phoenix
 from agent_lessons.settings import make_folder
 from agent_lessons.storage.connection import sqlite_file
@@ -24,13 +27,10 @@ from agent_lessons.terminal.chat import Chat
 from agent_lessons.terminal.json_lines import JsonLines
 from agent_lessons.terminal.screen import Screen, print_step
 from agent_lessons.terminal.streams import terminal_reading
-from agent_lessons.turns.events import Event, Finished, Listener, Waiting, Words
-from agent_lessons.turns.open_turn import MAX_TOOL_ROUNDS, OpenTurn, current_turn, in_progress
-from agent_lessons.turns.record import Step, StepKind, Turn
 
 if TYPE_CHECKING:
+    from agent_lessons.content.documents.folder import Folder
     from agent_lessons.engine.turns import Runner
-    from agent_lessons.retrieval.folder import Folder
     from agent_lessons.storage.store import Store
     from agno.agent import Agent
     from agno.db.base import BaseDb
@@ -202,7 +202,7 @@ class Lesson:
 
     def documents(self, folder: str | None = None) -> "Folder":
         """A folder of Markdown, text and PDF files. With none, the course's travel notes."""
-        from agent_lessons.retrieval.folder import Folder
+        from agent_lessons.content.documents.folder import Folder
 
         return Folder(folder, self._settings)
 
@@ -213,20 +213,20 @@ class Lesson:
     @property
     def server_key(self) -> str:
         """A random key for a server of your own. It stays the same after a restart."""
-        from agent_lessons.serving.server import key_in
+        from agent_lessons.services.web_server import key_in
 
         return key_in(self._settings.home)
 
     def recorded(self, agent: "Agent") -> "Agent":
         """The same agent for AgentOS to serve, with each run as one trace and one saved turn."""
-        from agent_lessons.serving.recorded import recorded
+        from agent_lessons.agno_support.served import recorded
 
         lesson = self._chat.session.lesson
         return recorded(agent, self._engine, lesson, self._keep_services_up, self._show)
 
     def serve(self, app: "FastAPI", agent: "Agent", example: str) -> None:
         """Add the chat page, say how to reach the agent, and run uvicorn on loopback."""
-        from agent_lessons.serving.server import serve
+        from agent_lessons.services.web_server import serve
 
         port = self.options.get("--port")
         serve(app, port, self.server_key, str(agent.id), self.user_id, example)

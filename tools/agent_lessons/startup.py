@@ -11,11 +11,13 @@ from pathlib import Path
 import sys
 
 from agent_lessons import console
+from agent_lessons.commands.blame.command import CHAT_COMMANDS
 from agent_lessons.engine import interrupts
 from agent_lessons.engine.read_ahead import ReadAhead
 from agent_lessons.engine.turns import Engine
 from agent_lessons.errors import LessonError
 from agent_lessons.lesson import Lesson
+from agent_lessons.record.session import Session
 from agent_lessons.services import endpoint, phoenix
 from agent_lessons.services.models import template
 from agent_lessons.settings import Api, Settings, checked_name, export, load_settings
@@ -26,10 +28,8 @@ from agent_lessons.terminal.chat import Chat
 from agent_lessons.terminal.ending import say_what_is_next
 from agent_lessons.terminal.screen import Screen
 from agent_lessons.tracing.provider import Tracing
-from agent_lessons.turns.session import Session
 from agent_lessons.wire import tap
 from agent_lessons.wire.refusals import TOO_LONG
-from agent_lessons.workbench.blame.command import CHAT_COMMANDS
 
 _exported: dict[str, tuple[str | None, str]] = {}  # what start() found in a variable, and left
 

@@ -7,7 +7,7 @@ from typing import Any
 from uuid import uuid4
 
 from agent_lessons.errors import LessonError, TurnFailed
-from agent_lessons.turns.open_turn import current_turn, in_progress
+from agent_lessons.record.open_turn import current_turn, in_progress
 from sqlalchemy import Table, func, select
 
 OWNER_TOPIC = "lesson:"  # among a memory's topics, so that a reset knows which lesson made it

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 import logging
 
-from agent_lessons.turns.open_turn import current_turn
+from agent_lessons.record.open_turn import current_turn
 import agno.utils.log  # noqa: F401  (sets up the handlers that are replaced here)
 
 

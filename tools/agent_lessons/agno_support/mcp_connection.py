@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from agent_lessons.errors import LessonError
+from agent_lessons.record.open_turn import current_turn
 from agent_lessons.text import one_line
-from agent_lessons.turns.open_turn import current_turn
 from agno.tools.mcp import MCPTools
 
 _tool_error: ContextVar[str | None] = ContextVar("tool_error", default=None)

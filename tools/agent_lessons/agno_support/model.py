@@ -8,9 +8,9 @@ import re
 from typing import Any, ClassVar
 
 from agent_lessons.errors import TurnFailed
+from agent_lessons.record.open_turn import current_turn
 from agent_lessons.services.endpoint import client_limits
 from agent_lessons.text import storable
-from agent_lessons.turns.open_turn import current_turn
 from agent_lessons.wire import tap
 from agno.models.message import Message
 from agno.models.openai import OpenAIChat as AgnoOpenAIChat

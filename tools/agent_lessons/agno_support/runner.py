@@ -9,8 +9,8 @@ import sys
 from typing import Any
 
 from agent_lessons.errors import TurnFailed
+from agent_lessons.record.open_turn import OpenTurn, written_call
 from agent_lessons.text import one_line
-from agent_lessons.turns.open_turn import OpenTurn, written_call
 
 REFUSAL = "The user did not allow this, so it was not done. Tell them so, and do not try again."
 _STREAM: dict[str, Any] = {"stream": True, "stream_events": True}

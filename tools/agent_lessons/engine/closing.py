@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from agent_lessons.record.open_turn import OpenCall
+from agent_lessons.record.record import Call, Step, StepKind
 from agent_lessons.tracing.provider import KIND
-from agent_lessons.turns.open_turn import OpenCall
-from agent_lessons.turns.record import Call, Step, StepKind
 from opentelemetry.sdk.trace import ReadableSpan
 
 _STEP_KINDS: dict[object, StepKind] = {"RETRIEVER": "retrieval", "GUARDRAIL": "guard"}

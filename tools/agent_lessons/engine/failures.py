@@ -4,8 +4,8 @@ from pathlib import Path
 import traceback
 
 from agent_lessons.errors import LessonError
+from agent_lessons.record.open_turn import OpenTurn
 from agent_lessons.text import one_line, redacted
-from agent_lessons.turns.open_turn import OpenTurn
 
 CANCELLED = "Cancelled. The turn is not kept."
 _SDKS = ("openai", "anthropic", "litellm", "agno", "httpx", "httpx2")

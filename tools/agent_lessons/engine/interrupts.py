@@ -8,7 +8,7 @@ import time
 import traceback
 from types import FrameType
 
-from agent_lessons.turns.open_turn import OpenTurn
+from agent_lessons.record.open_turn import OpenTurn
 
 # An exception in the middle of these leaves a lock held or a database connection broken.
 _DELICATE = re.compile(

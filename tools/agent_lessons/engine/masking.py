@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from agent_lessons.turns.open_turn import current_turn
+from agent_lessons.record.open_turn import current_turn
 from opentelemetry import trace
 
 if TYPE_CHECKING:

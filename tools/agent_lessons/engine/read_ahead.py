@@ -5,12 +5,12 @@ from contextlib import contextmanager, suppress
 import threading
 
 from agent_lessons.errors import LessonError, TurnFailed
+from agent_lessons.record.events import Event, Waiting
+from agent_lessons.record.open_turn import OpenTurn, in_progress
+from agent_lessons.record.record import Call
 from agent_lessons.services.models import template
 from agent_lessons.settings import Endpoint
 from agent_lessons.tracing.provider import Tracing
-from agent_lessons.turns.events import Event, Waiting
-from agent_lessons.turns.open_turn import OpenTurn, in_progress
-from agent_lessons.turns.record import Call
 
 _STAND_IN = "\ue001"  # from the private use area, so it is in no prompt
 

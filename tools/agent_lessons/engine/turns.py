@@ -12,13 +12,13 @@ from agent_lessons.agno_support import runner as agno
 from agent_lessons.engine import closing, interrupts
 from agent_lessons.engine.failures import explain
 from agent_lessons.errors import LessonError, TurnFailed
+from agent_lessons.record.events import Finished, Listener, ignore
+from agent_lessons.record.open_turn import OpenTurn, in_progress
+from agent_lessons.record.record import Call, Turn
+from agent_lessons.record.session import Session
 from agent_lessons.storage.log import TurnLog
 from agent_lessons.text import redacted, storable
 from agent_lessons.tracing.provider import Tracing
-from agent_lessons.turns.events import Finished, Listener, ignore
-from agent_lessons.turns.open_turn import OpenTurn, in_progress
-from agent_lessons.turns.record import Call, Turn
-from agent_lessons.turns.session import Session
 from agent_lessons.wire import tap
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.trace import StatusCode, format_span_id, format_trace_id

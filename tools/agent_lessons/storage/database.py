@@ -9,11 +9,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from agent_lessons import console
+from agent_lessons.agno_support import tables as agno_tables
 from agent_lessons.agno_support.db import Careful
 from agent_lessons.agno_support.logs import take_over_logs
 from agent_lessons.errors import LessonError
+from agent_lessons.record.open_turn import current_turn, in_progress
 from agent_lessons.settings import Settings, load_settings, make_folder
-from agent_lessons.storage import agno_tables, migration
+from agent_lessons.storage import migration
 from agent_lessons.storage.connection import (
     POSTGRES_SCHEMA,
     WAIT_SECONDS,
@@ -22,7 +24,6 @@ from agent_lessons.storage.connection import (
     named_errors,
 )
 from agent_lessons.text import redacted, storable
-from agent_lessons.turns.open_turn import current_turn, in_progress
 from agno.db.sqlite import SqliteDb as AgnoSqliteDb
 from agno.db.utils import CustomJSONEncoder
 from sqlalchemy import URL, Engine, create_engine, event

@@ -12,14 +12,14 @@ import re
 from typing import Any, NamedTuple
 
 from agent_lessons.errors import UsageError
+from agent_lessons.record import bodies
+from agent_lessons.record.record import Call, Json, Message, Step, Turn
+from agent_lessons.record.session import session_id
 from agent_lessons.settings import Settings
 from agent_lessons.storage import migration
 from agent_lessons.storage.connection import Connection, connect, sqlite_file
 from agent_lessons.storage.shared_texts import SharedTexts
 from agent_lessons.text import one_line, storable
-from agent_lessons.turns import bodies
-from agent_lessons.turns.record import Call, Json, Message, Step, Turn
-from agent_lessons.turns.session import session_id
 
 _WRITE_WAIT_SECONDS = 3
 _COLUMNS = "id, began, lesson, user_id, session, said, reply, error"

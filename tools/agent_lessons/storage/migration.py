@@ -10,9 +10,9 @@ import time
 
 from agent_lessons import console
 from agent_lessons.errors import LessonError
+from agent_lessons.record.session import id_parts
 from agent_lessons.storage.connection import POSTGRES_SCHEMA, Connection
 from agent_lessons.text import storable
-from agent_lessons.turns.session import id_parts
 from filelock import FileLock
 
 FORMAT = 2

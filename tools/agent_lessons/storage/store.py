@@ -6,10 +6,10 @@ from typing import Any
 
 from agent_lessons.agno_support.db import table
 from agent_lessons.errors import LessonError
+from agent_lessons.record.session import id_parts, session_id
 from agent_lessons.settings import Settings
 from agent_lessons.storage.connection import connect, named_errors, sqlite_file
 from agent_lessons.storage.database import open_database
-from agent_lessons.turns.session import id_parts, session_id
 from agno.db.schemas import UserMemory
 from sqlalchemy import select
 

@@ -3,8 +3,8 @@
 import re
 import unicodedata
 
-from agent_lessons.turns.open_turn import written_call
-from agent_lessons.turns.record import Json
+from agent_lessons.record.open_turn import written_call
+from agent_lessons.record.record import Json
 from rich.cells import cell_len
 
 _BLANK_LETTERS = "\u115f\u1160\u2800\u3164\uffa0"

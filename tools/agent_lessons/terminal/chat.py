@@ -7,13 +7,13 @@ import shlex
 from typing import TYPE_CHECKING
 
 from agent_lessons.errors import LessonError, UsageError
+from agent_lessons.record.marks import Marks
+from agent_lessons.record.record import Turn
+from agent_lessons.record.session import Session
+from agent_lessons.record.why import Place, Saying
 from agent_lessons.settings import Settings
 from agent_lessons.storage.log import Entry, TurnLog
 from agent_lessons.text import count, one_line
-from agent_lessons.turns.marks import Marks
-from agent_lessons.turns.record import Turn
-from agent_lessons.turns.session import Session
-from agent_lessons.turns.why import Place, Saying
 
 if TYPE_CHECKING:
     from agent_lessons.storage.store import Store

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 from agent_lessons import console
 from agent_lessons.errors import UsageError
+from agent_lessons.record.why import why, why_not_retrieved
 from agent_lessons.terminal.chat import Chat
 from agent_lessons.terminal.sent_view import show_raw, show_sent
 from agent_lessons.text import count
-from agent_lessons.turns.why import why, why_not_retrieved
 
 if TYPE_CHECKING:
     from agent_lessons.storage.store import Store

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from agent_lessons import console
-from agent_lessons.material.docstring import COMMAND, ORIGINALS, LessonFile, lessons_in
+from agent_lessons.content.docstring import COMMAND, ORIGINALS, LessonFile, lessons_in
 from agent_lessons.terminal import keyboard
 
 

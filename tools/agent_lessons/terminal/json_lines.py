@@ -3,8 +3,8 @@
 from dataclasses import asdict
 import json
 
+from agent_lessons.record.events import Event, Finished
 from agent_lessons.terminal import keyboard
-from agent_lessons.turns.events import Event, Finished
 
 SWITCH = "LESSONS_JSON_LINES"  # set in a lesson's environment, to choose this front end
 RECORD_PREFIX = "\x1e"  # sets these lines apart from whatever the lesson prints

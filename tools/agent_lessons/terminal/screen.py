@@ -4,12 +4,12 @@ import sys
 import threading
 
 from agent_lessons import console
+from agent_lessons.record.events import Approval, Event, Finished, Waiting, Words
+from agent_lessons.record.record import Step, Turn
 from agent_lessons.terminal import keyboard
 from agent_lessons.terminal.approval import question
 from agent_lessons.terminal.markdown import MarkdownStream
 from agent_lessons.text import count, one_line, printable, redacted
-from agent_lessons.turns.events import Approval, Event, Finished, Waiting, Words
-from agent_lessons.turns.record import Step, Turn
 from rich.text import Text
 
 _STEP_LENGTH = 300

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 import json
 
 from agent_lessons import console
+from agent_lessons.record.record import Call, Turn
 from agent_lessons.services.models import template
 from agent_lessons.settings import Settings
 from agent_lessons.text import count, one_line, printable
-from agent_lessons.turns.record import Call, Turn
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text

@@ -10,11 +10,11 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from agent_lessons import console
+from agent_lessons.record.open_turn import current_turn
 from agent_lessons.settings import Settings
 from agent_lessons.text import redacted, storable
 from agent_lessons.tracing.delivery import Delivery
 from agent_lessons.tracing.other_back_end import other_back_end
-from agent_lessons.turns.open_turn import current_turn
 from opentelemetry import trace
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import Event, ReadableSpan, SpanLimits, SpanProcessor, TracerProvider

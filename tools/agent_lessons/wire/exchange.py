@@ -9,11 +9,11 @@ import time
 from typing import Any, ClassVar
 
 from agent_lessons.errors import LessonError, TurnFailed
+from agent_lessons.record import bodies
+from agent_lessons.record.events import Waiting
+from agent_lessons.record.open_turn import OpenCall, OpenTurn, current_turn
+from agent_lessons.record.record import Json
 from agent_lessons.text import count, redacted, storable
-from agent_lessons.turns import bodies
-from agent_lessons.turns.events import Waiting
-from agent_lessons.turns.open_turn import OpenCall, OpenTurn, current_turn
-from agent_lessons.turns.record import Json
 from agent_lessons.wire import notices, quirks, refusals
 from agent_lessons.wire.fit import Fit
 from agent_lessons.wire.replies import Reply, reply_for

@@ -2,8 +2,8 @@
 
 from collections import deque
 
-from agent_lessons.turns import bodies
-from agent_lessons.turns.record import Json
+from agent_lessons.record import bodies
+from agent_lessons.record.record import Json
 
 # What had to be left out lately, for which model, so that the next turn need not fail first.
 _left_out_before: deque[tuple[object, list[Json]]] = deque(maxlen=8)

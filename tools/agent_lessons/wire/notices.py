@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 import re
 
+from agent_lessons.record.record import Call
 from agent_lessons.text import count
-from agent_lessons.turns.record import Call
 
 _CUT_SHORT = {
     "length": "The reply was cut off at the model's length limit. Ask for a shorter one.",

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from hashlib import sha256
 import re
 
-from agent_lessons.turns.record import Json
+from agent_lessons.record.record import Json
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from typing import Any
 from uuid import uuid4
 
 from agent_lessons.errors import TurnFailed
+from agent_lessons.record import bodies
+from agent_lessons.record.record import Call, Json
 from agent_lessons.text import redacted, storable
-from agent_lessons.turns import bodies
-from agent_lessons.turns.record import Call, Json
 from agent_lessons.wire.refusals import server_words
 from agent_lessons.wire.thinking import TextFilter
 

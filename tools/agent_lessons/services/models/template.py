@@ -7,9 +7,9 @@ import re
 from typing import Any, Literal
 
 from agent_lessons.errors import LessonError
+from agent_lessons.record import bodies
+from agent_lessons.record.record import Call, Json
 from agent_lessons.settings import Endpoint
-from agent_lessons.turns import bodies
-from agent_lessons.turns.record import Call, Json
 import httpx2
 
 Source = Literal["request", "special", "template"]

@@ -1,0 +1,144 @@
+"""`lessons keep` and `lessons test`."""
+
+import json
+import re
+
+from agent_lessons.commands.cases.case import Case
+from agent_lessons.commands.cases.file import add_case, read_cases
+from agent_lessons.errors import UsageError
+from agent_lessons.testing import Reply
+from harness import call, facts, phoenix_get, phoenix_url, said
+from hypothesis import given, settings
+from hypothesis import strategies as st
+import pytest
+import warm
+
+QUESTION = "What is my seat?"
+GOOD = '# Mine\n[[case]]\nsay = ["Olá"]\nexpect = 47\n'
+
+
+def seat(request):
+    return "Seat 47." if "is 47" in json.dumps(request) else "I do not know."
+
+
+def run_cases(course, *arguments, **options):
+    """`lessons test`, whose lessons start warm too."""
+    source = f"import sys\nsys.executable = {warm.python()!r}\n"
+    command = course.write("cli.py", source + "from agent_lessons.commands.cli import main\nmain()")
+    return course.script(command, "test", *arguments, **options)
+
+
+def test_a_kept_conversation_passes_with_history_and_misses_without(course, server):
+    server.script += ["OK.", Reply("Broken", status=400)]
+    server.respond = seat
+    course.run("10", "My seat is 47.", "A failed line.", QUESTION, "A later line.")
+    kept = course.turns()[2].trace_id
+    for words in ("Kept 2 lines as case 1", "already case 1"):
+        assert words in course.lessons("keep", kept, "--expect", "47", "--reject", "know").out
+    [case] = read_cases(course.folder / "cases.toml")
+    assert case.say == ("My seat is 47.", QUESTION)
+
+    assert run_cases(course, "10").status == 0
+    assert said(server.requests[-1])[::2] == list(case.say)
+    result = run_cases(course, "09")
+    assert result.status == 1
+    for words in ('did not say "47"', 'said "know"', "Reply: I do not know."):
+        assert words in result.out
+    missed = re.search(r"Turn (\w+)", result.out)[1]
+    assert json.loads(course.lessons("show", missed, "--json").out)["lesson"] == "09-basic-agent"
+    course.run("10", "Back again.", flags=["--continue"])
+    assert said(server.requests[-1])[-3] == "A later line."
+
+
+def test_times_gives_a_pass_rate_and_no_run_has_anothers_memories(course, server):
+    course.write("cases.toml", f'[[case]]\nsay = ["Hi.", "/new", "{QUESTION}"]\nexpect = "47"')
+    server.script += ["OK.", facts(ticket="seat is 47")]
+    server.respond = lambda request: facts() if "response_format" in request else seat(request)
+    result = run_cases(course, "11", "--times", 2, "--json")
+    [case] = json.loads(result.out)["cases"]
+    assert [run["passed"] for run in case["runs"]] == [True, False]
+    assert (case["pass_rate"], result.status) == (0.5, 1)
+
+
+def test_a_tool_must_be_called_a_failed_turn_is_a_miss_and_no_phoenix_is_needed(course, server):
+    cases = '[[case]]\nsay = "Porto?"\ntools = ["get_fare"]\n' * 2 + '[[case]]\nsay = ["A", "B"]'
+    course.write("other.toml", cases)
+    server.script += [call("get_fare", city="Porto"), "27.", "No idea.", Reply("No", status=400)]
+    absent = {"PHOENIX_COLLECTOR_ENDPOINT": "http://127.0.0.1:1"}
+    found = json.loads(run_cases(course, "06", "--cases", "other.toml", "--json", **absent).out)
+    called, not_called, failed = (case["runs"][0]["misses"] for case in found["cases"])
+    assert (called, found["passed"], found["experiment"]) == ([], 1, None)
+    assert "did not call get_fare" in not_called[0]
+    assert "The turn failed" in failed[0]
+
+
+def test_a_script_that_is_no_lesson_is_refused_and_not_waited_for(course):
+    course.write("cases.toml", GOOD)
+    result = course.lessons("test", course.write("plain.py", "input()"))
+    assert result.status == 2
+    assert "does not use the course's start()" in result.err
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_a_file_is_read_and_added_to_as_it_was_saved(tmp_path, encoding, newline):
+    path, saved = tmp_path / "cases.toml", GOOD.strip().replace("\n", newline).encode(encoding)
+    path.write_bytes(saved)
+    new = Case("é", ("One", "Two"), tools=("f",))
+    assert add_case(path, new, "Why", tmp_path) == (2, True)
+    assert read_cases(path) == [Case("Olá", ("Olá",), ("47",)), new]
+    assert path.read_bytes().startswith(saved)
+    assert set(re.findall("\r?\n", path.read_bytes().decode(encoding))) == {newline}
+
+
+@settings(max_examples=40)
+@given(st.text(st.characters(codec="utf-8") | st.sampled_from('"\\\n\x7f\x1b[]#')))
+def test_any_text_stays_text(tmp_path_factory, text):
+    folder, text = tmp_path_factory.mktemp("cases"), f"<{text}>"
+    case = Case(text, (text,), (text,))
+    add_case(folder / "cases.toml", case, text, folder)
+    assert read_cases(folder / "cases.toml") == [case]
+
+
+@pytest.mark.parametrize(
+    ("added", "line", "words"),
+    [
+        ('[[case]]\nsay = ["a"\nexpect = ["b"]', 7, "not TOML"),
+        ("[[case]]\nsay = [“a”]", 6, "straight quotes"),
+        ('[[case]]\nsay = ["a"]\nexpct = ["b"]', 7, "Did you mean expect"),
+        ('[[case]]\nsay = ["a"]\nexpect = [""]', 7, "none empty"),
+        ('[[case]]\nexpect = ["a"]', 5, "line for the model"),
+        ('[[case]]\n\nsay = ["/sent", "a"]', 7, "is a command"),
+        ('[[cases]]\nsay = ["a"]', 5, "Start each case"),
+    ],
+)
+def test_a_wrong_file_is_named_with_its_line_and_left_alone(tmp_path, added, line, words):
+    (path := tmp_path / "cases.toml").write_text(GOOD + added, encoding="utf-8")
+    with pytest.raises(UsageError, match=f"cases.toml, line {line}: .*{words}"):
+        add_case(path, Case("a", ("a",)), "", tmp_path)
+    assert path.read_text(encoding="utf-8") == GOOD + added
+
+
+def test_another_encoding_and_a_missing_file_are_named(tmp_path):
+    with pytest.raises(UsageError, match="does not exist"):
+        read_cases(path := tmp_path / "cases.toml")
+    path.write_bytes(GOOD.encode("cp1252"))
+    with pytest.raises(UsageError, match="line 3: this is not UTF-8"):
+        read_cases(path)
+
+
+@pytest.mark.slow
+def test_each_run_is_an_experiment_in_a_real_phoenix(course, server, real_phoenix):
+    course.env.update(PHOENIX_COLLECTOR_ENDPOINT="", PHOENIX_PORT=real_phoenix.env["PHOENIX_PORT"])
+    course.write("cases.toml", GOOD)
+    server.script += ["47", "47", "No"]
+    assert "/compare?experimentId=" in run_cases(course, "04").out
+    link = json.loads(run_cases(course, "04", "--times", 2, "--json").out)["experiment"]
+    dataset, experiment = re.search(r"datasets/(.+)/compare\?experimentId=(.+)", link).groups()
+    url = phoenix_url(course)
+    assert len(phoenix_get(url, f"datasets/{dataset}/experiments")) == 2
+    runs = {
+        run["trace_id"]: run["output"] for run in phoenix_get(url, f"experiments/{experiment}/runs")
+    }
+    assert runs == {turn.trace_id: turn.reply for turn in course.turns()[1:]}
+    assert "data set 04-agent-class:ada" in course.lessons("reset", "--lesson", "04", "--yes").out

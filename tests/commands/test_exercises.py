@@ -1,0 +1,113 @@
+"""Each untouched lesson fails its exercise, each solution passes, and a plausible slip fails."""
+
+import ast
+import tomllib
+
+from agent_lessons.commands import catalog
+from agent_lessons.commands.exercises import practice, trial
+from agent_lessons.commands.exercises.answers import answers, edited
+from agent_lessons.commands.exercises.tasks import EXERCISES
+from agent_lessons.errors import LessonError
+from harness import ROOT, path_of
+import pytest
+
+ANSWERS = answers()
+MISTAKES = tomllib.loads((ROOT / "tests" / "exercise_mistakes.toml").read_text())
+
+
+def answer(file, edits):
+    file.write_text(edited(file.read_text(encoding="utf-8"), edits), encoding="utf-8")
+
+
+def test_there_is_an_exercise_with_answers_for_each_lesson_from_02_to_22():
+    assert list(EXERCISES) == list(ANSWERS) == list(MISTAKES) == [f"{n:02}" for n in range(2, 23)]
+
+
+@pytest.mark.parametrize("lesson", EXERCISES)
+def test_every_answer_and_mistake_still_fits_its_lesson(lesson):
+    source = path_of(lesson).read_text(encoding="utf-8")
+    solved = edited(source, ANSWERS[lesson].edits)
+    slips = [edited(solved, [slip]) for slip in MISTAKES[lesson].get("slips", {}).values()]
+    for text in (solved, edited(source, MISTAKES[lesson]["wrong"]), *slips):
+        ast.parse(text)
+
+
+def test_solution_shows_the_answer_as_a_diff_and_says_why(course):
+    result = course.lessons("solution", "3")
+    assert [line for line in result.out.splitlines() if line.startswith(("- ", "+ "))] == [
+        "-            reply = ask(client, [*history, question])",
+        "+            reply = ask(client, [*history[-4:], question])",
+    ]
+    assert (result.status, "Why: A turn is two messages" in result.out) == (0, True)
+    result = course.lessons("solution", "01")
+    assert (result.status, result.err.count("\n"), "02 to 22" in result.err) == (2, 1, True)
+
+
+def test_solution_still_shows_the_edit_when_the_lesson_was_changed(tmp_path, monkeypatch, capsys):
+    (tmp_path / "15-context-budget.py").write_text("WINDOW = 5")
+    monkeypatch.setattr(catalog, "ORIGINALS", tmp_path)
+    practice.show_solution("15")
+    shown = capsys.readouterr()
+    assert "-WINDOW = 2\n+WINDOW = 1" in shown.out
+    assert "You have changed" in shown.err
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("forking")
+@pytest.mark.parametrize("kind", ["untouched", "right", "wrong"])
+@pytest.mark.parametrize("lesson", EXERCISES)
+def test_only_a_right_answer_passes(tmp_path, lesson, kind):
+    file = tmp_path / "answer.py"
+    file.write_bytes(path_of(lesson).read_bytes())
+    answer(file, ANSWERS[lesson].edits if kind == "right" else MISTAKES[lesson].get(kind, []))
+    with trial.trial_of(file) as attempt:
+        if kind == "right":
+            assert EXERCISES[lesson].check(attempt) is None
+        else:
+            with pytest.raises(
+                (trial.MismatchError, LessonError) if lesson == "07" else trial.MismatchError
+            ):
+                EXERCISES[lesson].check(attempt)
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("forking")
+@pytest.mark.parametrize("lesson", [f"{n:02}" for n in range(2, 16)])
+def test_an_answer_written_for_the_first_release_still_passes(tmp_path, lesson):
+    released, file = ROOT / "tests" / "released", tmp_path / "answer.py"
+    file.write_bytes(next(released.glob(f"{lesson}-*.py")).read_bytes())
+    answer(file, tomllib.loads((released / "answers.toml").read_text("utf-8"))[lesson])
+    with trial.trial_of(file) as attempt:
+        assert EXERCISES[lesson].check(attempt) is None
+
+
+@pytest.mark.slow
+def test_from_the_task_to_a_pass_without_calling_the_learners_endpoint(course, server):
+    assert "last two turns" in course.lessons("exercise", "10").out
+    failure = course.lessons("check", "10")
+    assert failure.status == 1
+    assert all(words in failure.out for words in ("Expected", "Yours", "user: one", "Hint:"))
+
+    answer(course.folder / "exercises" / "10-session-history.py", ANSWERS["10"].edits)
+    assert "left as it is" in course.lessons("exercise", "10").err
+    assert course.lessons("check", "10").status == 0
+    assert "passed" in course.lessons().out
+    assert not server.headers
+    assert not (course.home / "lessons.db").exists()
+
+
+def test_a_file_that_crashes_is_named_with_its_line(course):
+    (course.folder / "mine.py").write_text("\nprint(missing)")
+    result = course.lessons("check", "03", "mine.py")
+    assert "mine.py failed: NameError: name 'missing' is not defined (line 2)" in result.err
+    assert result.status == 1
+
+
+def test_a_file_that_hangs_is_stopped(tmp_path, monkeypatch):
+    monkeypatch.setattr(trial, "TIME_LIMIT", 1)
+    (tmp_path / "mine.py").write_text("import time; time.sleep(600)")
+    with (
+        trial.trial_of(tmp_path / "mine.py") as attempt,
+        pytest.raises(LessonError, match="still running"),
+    ):
+        attempt.run("hi")

@@ -1,0 +1,129 @@
+"""`lessons new` and `lessons env`."""
+
+import io
+import json
+import os
+import shlex
+import subprocess
+import sys
+import tomllib
+
+from agent_lessons.commands import new, quoting
+from agent_lessons.services.background import Service
+from dotenv import dotenv_values
+from harness import call, phoenix_get, phoenix_url, posix_only, said, until
+import pytest
+
+AWKWARD = 'it\'s a "model" $(touch x) `id` ${HOME} \\n #1 é'
+
+
+def printed(result):
+    return dotenv_values(stream=io.StringIO(result.out))
+
+
+def test_the_printed_command_runs_the_project_with_history_a_refusal_and_traces(course, server):
+    made = course.lessons("new", "My Agent!")
+    folder = course.folder / "My Agent!"
+    assert tomllib.loads((folder / "pyproject.toml").read_text())["project"]["name"] == "my-agent"
+    assert {path.name for path in folder.iterdir()} == set(new.FILES)
+    assert not any("agent_lessons" in path.read_text() for path in folder.iterdir())
+    assert len((folder / "agent.py").read_text().splitlines()) < 100
+
+    server.script += ["Hello.\x1b[2J", call("book_ticket", city="Porto"), "Not booked."]
+    [command] = [line for line in made.out.splitlines() if "lessons watch" in line]
+    result = course.lessons(*shlex.split(command)[-2:], stdin="Hi\n\nBook Porto\n")
+    assert (result.status, result.out) == (0, "Hello.[2J\nNot booked.\n")
+    assert said(server.requests[2])[0] == "Hi"
+    assert "did not allow" in said(server.requests[2])[-1]
+    assert not (folder / "bookings.txt").exists()
+    assert [turn["said"] for turn in json.loads(course.lessons("log", "--json").out)] == [
+        "Book Porto",
+        "Hi",
+    ]
+
+
+def test_new_never_overwrites_and_writes_all_or_nothing(course):
+    (course.folder / "README.md").write_text("mine")
+    for folder, problem in [(".", "already has README.md"), ("README.md/sub", "is a file")]:
+        result = course.lessons("new", folder)
+        assert (result.status, problem in result.err) == (2, True)
+    assert [path.name for path in course.folder.iterdir()] == ["README.md"]
+    assert (course.folder / "README.md").read_text() == "mine"
+
+
+def test_env_prints_no_secret_of_the_learners(course, server):
+    secrets = {"OPENAI_API_KEY": "short", "PHOENIX_API_KEY": "phoenix-secret-1"}
+    secrets["LESSONS_DATABASE_URL"] = "postgresql://ada:database-secret-1@127.0.0.1:1/class"
+    result = course.lessons("env", "--format", "dotenv", **secrets)
+    standard = {k: v for k, v in server.settings().items() if not k.startswith("LESSONS_")}
+    assert printed(result) == standard | {"ANTHROPIC_API_KEY": "none"}
+    assert "Set OPENAI_API_KEY and PHOENIX_API_KEY yourself" in result.err
+    assert "secret-1" not in result.err
+
+
+def test_env_prints_the_local_models_key_also_where_its_own_output_is_in_force(course):
+    launcher = course.folder / "with_a_local_model.py"
+    launcher.write_text(
+        "from agent_lessons.commands.cli import main\n"
+        "import agent_lessons.services.models.local_model as local\n"
+        "local.ensure_running = lambda _: local.Endpoint('http://[::1]:1/v1', 'ours', 'small')\n"
+        "main()"
+    )
+    written_down = {"pid": os.getpid(), "mark": "gone", "port": 1, "label": "small", "key": "ours"}
+    (record := Service(course.home, "model-small")._file).parent.mkdir(parents=True)
+    record.write_text(json.dumps(written_down))
+    first = printed(course.script(launcher, "env", OPENAI_BASE_URL="", ANTHROPIC_BASE_URL=""))
+    assert first["OPENAI_API_KEY"] == first["ANTHROPIC_API_KEY"] == "ours"
+    assert first["OPENAI_BASE_URL"] == first["ANTHROPIC_BASE_URL"] + "/v1"
+    assert printed(course.script(launcher, "env", **first)) == first
+
+
+@posix_only
+def test_a_shell_and_dotenv_read_back_any_value_as_text(course):
+    lines = course.lessons("env", OPENAI_MODEL_ID=AWKWARD).out
+    command = ["sh", "-c", 'eval "$1"; printenv OPENAI_MODEL_ID', "sh", lines]
+    assert subprocess.check_output(command, cwd=course.folder).decode() == f"{AWKWARD}\n"
+    as_dotenv = course.lessons("env", "--format", "dotenv", OPENAI_MODEL_ID=AWKWARD)
+    assert printed(as_dotenv)["OPENAI_MODEL_ID"] == AWKWARD
+
+
+def test_powershell_gets_each_kind_of_single_quote_doubled():
+    assert quoting.for_powershell("a'b\u2019$c") == "'a''b\u2019\u2019$c'"
+
+
+@pytest.mark.slow
+def test_the_project_installs_apart_passes_its_tests_and_traces_to_phoenix(
+    course, server, real_phoenix
+):
+    course.lessons("new", "apart")
+    folder = course.folder / "apart"
+    ours = {"LESSONS_HOME": str(real_phoenix.home), "PHOENIX_COLLECTOR_ENDPOINT": ""}
+    ours["PHOENIX_PORT"] = real_phoenix.env["PHOENIX_PORT"]
+    (folder / ".env").write_text(course.lessons("env", "--format", "dotenv", **ours).out)
+    not_its = ("OPENAI_", "ANTHROPIC_", "PHOENIX_", "LESSONS_", "VIRTUAL_ENV", "UV_PROJECT_ENV")
+    bare = {name: value for name, value in course.env.items() if not name.startswith(not_its)}
+
+    def uv_run(*command, stdin=""):
+        command = ["uv", "run", "--python", sys.executable, *command]
+        options = {"input": stdin, "text": True, "capture_output": True}
+        done = subprocess.run(command, cwd=folder, env=bare, **options)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    assert " passed" in uv_run("pytest", "-q")
+    assert not list(folder.glob(".venv/**/site-packages/*agent_lessons*"))
+    assert uv_run("agent.py", stdin="Is it traced?\n") == "Reply 1.\n"
+    url = phoenix_url(real_phoenix)
+    [span] = until(lambda: phoenix_get(url, "projects/apart/spans", span_kind="LLM"))
+    assert "Is it traced?" in span["attributes"]["input.value"]
+
+    # Phoenix's own recipe sends by gRPC, to the port that watch has to supply.
+    (course.folder / "registers.py").write_text(
+        "import openai, phoenix.otel, openinference.instrumentation.openai as tracing\n"
+        "tracing.OpenAIInstrumentor().instrument(tracer_provider=phoenix.otel.register())\n"
+        "openai.chat.completions.create(model='m', messages=[{'role': 'user', 'content': 'a'}])"
+    )
+    assert course.lessons("watch", "registers.py", **ours).status == 0
+    assert len(until(lambda: phoenix_get(url, "projects/registers/spans"))) == 1
+    for file in ("apart.py", "registers.py"):
+        course.lessons("reset", "--lesson", file, "--yes", **ours)

@@ -1,0 +1,209 @@
+"""The engine runs any kind of runner, many at once, with no terminal."""
+
+from concurrent.futures import ThreadPoolExecutor
+import gc
+import os
+import sys
+import threading
+from unittest.mock import patch
+
+from agent_lessons import OpenAIChat, start
+from agent_lessons.engine.turns import Engine
+from agent_lessons.record.events import Approval, Finished, Words
+from agent_lessons.record.record import Step
+from agent_lessons.record.session import Session
+from agent_lessons.storage.database import open_database
+from agent_lessons.storage.log import TurnLog
+from agent_lessons.tracing.provider import Tracing
+from agno.agent import Agent
+from agno.exceptions import InputCheckError
+from agno.team import Team
+from agno.tools import tool
+from agno.workflow import Step as WorkflowStep
+from agno.workflow import Workflow
+from agno.workflow.types import HumanReview, OnError
+from harness import call, roots, said
+from opentelemetry import trace
+import pytest
+
+HEAD = """
+    from agent_lessons import OpenAIChat, start, turn
+    from agno.agent import Agent
+"""
+
+
+@pytest.fixture
+def engine(course, capfd):
+    settings = course.settings()
+    with patch.dict(os.environ, course.env, OPENAI_API_KEY="none"), patch.object(sys, "stdin"):
+        engine = Engine(Tracing("test", settings), TurnLog(settings))
+        yield engine
+        engine.tracing.shutdown()
+        assert not sys.stdin.mock_calls
+    assert capfd.readouterr() == ("", "")
+
+
+def agent(**options):
+    return Agent(model=OpenAIChat(id="m"), **options)
+
+
+def pieces(line):
+    yield from ("Reply", " 1.")
+
+
+RUNNERS = {
+    "function": lambda: lambda line: agent().run(line).content,
+    "generator": lambda: pieces,
+    "agent": agent,
+    "team": lambda: Team(model=OpenAIChat(id="m"), members=[agent(name="member")]),
+    "workflow": lambda: Workflow(steps=[WorkflowStep(name="Draft", agent=agent())]),
+}
+
+
+@pytest.mark.parametrize("kind", RUNNERS)
+def test_each_kind_of_runner_gives_events_and_one_saved_turn(engine, course, kind):
+    events = []
+    turn = engine.run(RUNNERS[kind](), "hi", Session("test", "bo", "s"), events.append)
+    assert "".join(event.text for event in events if isinstance(event, Words)) == "Reply 1."
+    assert events[-1] == Finished(turn)
+    assert (turn.reply, turn.error, turn.user, turn.session) == ("Reply 1.", "", "bo", "s")
+    [saved] = course.turns()
+    assert (saved.trace_id, saved.calls, saved.steps) == (turn.trace_id, turn.calls, turn.steps)
+
+
+def test_many_users_at_once_on_one_agent_see_only_their_own_turns(engine, course, server):
+    together = threading.Barrier(8)
+    server.respond = lambda request: str(together.wait(60))[:0] + f"to {said(request)[-1]}"
+    shared = agent(db=open_database(course.settings()), add_history_to_context=True)
+
+    def chat(user):
+        session = Session("test", user, "same", stored=True)
+        return [engine.run(shared, f"{user}{n}", session) for n in range(2)]
+
+    with ThreadPoolExecutor(8) as pool:
+        for user, (_, second) in zip("abcdefgh", pool.map(chat, "abcdefgh"), strict=True):
+            [made] = second.calls
+            assert said(made.request) == [f"{user}0", f"to {user}0", f"{user}1"]
+    assert len({turn.trace_id for turn in course.turns()}) == 16
+
+
+@pytest.mark.parametrize("answer", [True, False, None])
+def test_the_front_end_decides_an_approval(engine, server, answer):
+    booked = []
+
+    @tool(requires_confirmation=True)
+    def book(city: str) -> str:
+        return booked.append(city) or "Booked."
+
+    def front_end(event):
+        if isinstance(event, Approval):
+            event.allowed = answer
+
+    server.script.append(call("book", city="Faro"))
+    turn = engine.run(agent(tools=[book]), "Book it", Session("test", "bo"), front_end)
+    assert (booked, turn.error) == (["Faro"] * bool(answer), "")
+
+
+def test_retrievals_and_guards_are_steps(engine):
+    def search(line):
+        attributes = {"openinference.span.kind": "RETRIEVER"}
+        attributes["retrieval.documents.0.document.content"] = "A passage."
+        with trace.get_tracer("mine").start_as_current_span("search", attributes=attributes):
+            return "Found."
+
+    def guard(run_input):
+        raise InputCheckError("Not that.")
+
+    session = Session("test", "bo")
+    assert engine.run(search, "hi", session).steps == (Step("retrieval", "search", "A passage."),)
+    blocked = engine.run(agent(pre_hooks=[guard]), "hi", session)
+    assert blocked.steps == (Step("guard", "Blocked", "Not that."),)
+
+
+def test_a_failed_step_fails_the_workflow(engine, server):
+    def broken(step_input):
+        raise ValueError("No such city")
+
+    strict = {"max_retries": 0, "human_review": HumanReview(on_error=OnError.fail)}
+    steps = [WorkflowStep(name="Find", executor=broken, **strict), agent(name="Next")]
+    turn = engine.run(Workflow(steps=steps), "hi", Session("test", "bo"))
+    assert ("No such city" in turn.error, server.requests) == (True, [])
+
+
+def test_start_works_again_and_again_under_pytest(course, server):
+    file, before = course.write("mine.py", ""), gc.get_threshold()
+    with patch.dict(os.environ, course.env):
+        for line in ("one", "two"):
+            with start(str(file)) as lesson:
+                [made] = lesson.ask(agent(), line).calls
+            assert said(made.request) == [line]
+    assert len(roots(server)) == 2
+    assert gc.get_threshold() == before
+
+
+def test_importing_the_package_leaves_the_garbage_collector_alone(course):
+    source = """
+        import gc
+        state = lambda: (gc.isenabled(), gc.get_threshold(), gc.get_freeze_count())
+        before = state()
+        from agent_lessons import calculate, start
+        print(before == state())
+    """
+    assert course.python(course.write("plain.py", source)).out == "True\n"
+
+
+def test_new_starts_a_session_under_lines_ask_and_show(course, server):
+    source = """
+    with start(__file__, stores=True) as lesson:
+        stored = {"db": lesson.db, "session_id": lesson.session_id, "num_history_runs": 2}
+        agent = Agent(model=OpenAIChat(id="m"), add_history_to_context=True, **stored)
+        for line in lesson.lines():
+            lesson.show(lesson.ask(agent, line))
+        print(len(agent.get_chat_history()), "messages")
+    """
+    result = course.run(course.write("mine.py", HEAD + source), "old", "/new", *"abcde")
+    assert said(server.requests[1]) == ["a"]
+    assert said(server.requests[-1])[::2] == list("cde")
+    assert result.out.endswith("10 messages\n")
+
+
+def test_a_write_that_fails_outside_a_turn_is_named(course):
+    source = """
+    with start(__file__, stores=True) as lesson:
+        with lesson.db.db_engine.begin() as connection:
+            connection.exec_driver_sql(
+                "CREATE TRIGGER no BEFORE INSERT ON lessons_runs BEGIN SELECT RAISE(FAIL, 'x'); END"
+            )
+        Agent(model=OpenAIChat(id="m"), db=lesson.db).run("hi")
+    """
+    result = course.run(course.write("mine.py", HEAD + source))
+    assert ("That was not saved." in result.err, result.status) == (True, 1)
+
+
+def test_debug_mode_prints_agnos_log(course):
+    source = """
+    with start(__file__) as lesson:
+        lesson.chat(Agent(model=OpenAIChat(id="m"), debug_mode=True))
+    """
+    result = course.run(course.write("mine.py", HEAD + source), "hi")
+    assert ("DEBUG" in result.err, result.out) == (True, "Reply 1.\n")
+
+
+def test_each_error_and_span_is_taken_for_what_it_is(course, server):
+    source = """
+    import httpx2
+    from opentelemetry import trace
+    with start(__file__) as lesson:
+        lesson.show(lesson.ask(lambda line: context_size, "hi"))
+        with trace.get_tracer("my-mcp-notes").start_as_current_span("mine"):
+            pass
+        try:
+            with start(__file__):
+                httpx2.get("http://127.0.0.1:1")
+        except httpx2.ConnectError:
+            print("my own error")
+    """
+    result = course.run(course.write("mine.py", HEAD + source))
+    assert "NameError at mine.py, line" in result.err
+    assert result.out == "my own error\n"
+    assert "mine" in [span.name for span in server.spans]

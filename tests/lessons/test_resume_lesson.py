@@ -1,0 +1,94 @@
+"""Lesson 20, killed and carried on."""
+
+import json
+import os
+import signal
+import threading
+
+from agent_lessons.testing import Reply
+from harness import call, of_kind, posix_only, said, system_of, until
+import pytest
+
+CITIES = ["Porto", "Faro", "Braga"]
+
+
+def next_step(request):
+    """A model that does as the last result says."""
+    last = said(request)[-1]
+    if request["messages"][-1]["role"] != "tool":
+        return call("write_plan", cities=CITIES) if last == "Book them" else "Fine."
+    return "Done." if "All are" in last else call("book_ticket", city=last.split()[-1].strip("."))
+
+
+def bookings(course):
+    return [line.split("'")[1] for line in (course.home / "files" / "trip.txt").open()]
+
+
+def stopped_at(course, server, number, how, first=next_step):
+    """Send the signal while the lesson waits for the answer to that request."""
+    released = threading.Event()
+    server.respond = lambda r: first(r) if len(server.requests) < number else str(released.wait(60))
+    process = course.launch("20")
+    process.stdin.write(b"Book them\n")
+    process.stdin.flush()
+    until(lambda: len(server.requests) == number)
+    process.send_signal(how)
+    shown = process.communicate()[1].decode()
+    released.set()
+    server.respond = next_step
+    return shown
+
+
+def test_the_list_is_shown_as_it_changes_and_is_in_the_next_system_prompt(course, server):
+    server.respond = next_step
+    result = course.run("20", "Book them", "Thanks")
+    assert "Result: [ ] Porto, [ ] Faro, [ ] Braga" in result.err
+    assert "Result: [x] Porto, [x] Faro, [ ] Braga" in result.err
+    assert "Porto" not in system_of(server.requests[3])
+    assert "'Braga': 'done'" in system_of(server.requests[5])
+    course.run("20", flags=["--continue"])
+    assert (bookings(course), len(server.requests)) == (CITIES, 6)
+
+
+@posix_only
+@pytest.mark.parametrize("request_number", [2, 3, 5])
+def test_after_kill_9_no_finished_tool_runs_twice(stored, server, request_number):
+    stopped_at(stored, server, request_number, signal.SIGKILL)
+    assert stored.run("20", flags=["--continue"]).out == "Done.\n"
+    assert bookings(stored) == CITIES
+    assert said(server.requests[request_number]) == said(server.requests[request_number - 1])
+    assert of_kind(server, "LLM")[-1].trace_id == stored.turns()[-1].trace_id
+
+
+@posix_only
+def test_ctrl_c_keeps_the_finished_tools_too(course, server):
+    assert "--continue carries on" in stopped_at(course, server, 3, signal.SIGINT)
+    course.run("20", flags=["--continue"])
+    assert bookings(course) == CITIES
+
+
+@posix_only
+def test_of_several_calls_in_one_reply_only_one_runs_before_a_checkpoint(course, server):
+    all_three = Reply(calls=[("book_ticket", json.dumps({"city": city})) for city in CITIES])
+    server.script += [call("write_plan", cities=CITIES), all_three]
+    stopped_at(course, server, 3, signal.SIGKILL)
+    assert bookings(course) == CITIES[:1]
+    assert len(server.requests[2]["messages"][-2]["tool_calls"]) == 1
+
+
+def test_a_city_is_booked_only_if_the_plan_has_it_still_to_do(course, server):
+    porto = call("book_ticket", city="porto")
+    server.script += [porto, call("write_plan", cities=CITIES), porto, porto]
+    course.run("20", "Book them")
+    assert "First call write_plan" in said(server.requests[1])[-1]
+    assert bookings(course) == ["Porto"]
+
+
+@posix_only
+def test_a_tool_that_was_running_runs_again(course, server):
+    dying = f"    if os.environ.get('DIE'):\n        os.kill(os.getpid(), {signal.SIGKILL:d})\n"
+    lesson = course.edited("20", "    todo[city] = ", f"    import os\n{dying}    todo[city] = ")
+    server.respond = next_step
+    course.run(lesson, "Book them", DIE=str(os.getpid()))
+    course.run(lesson, flags=["--continue"])
+    assert bookings(course) == ["Porto", *CITIES]

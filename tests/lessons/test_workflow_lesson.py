@@ -1,0 +1,66 @@
+"""Lesson 19: which steps run, and what each is sent."""
+
+import json
+import threading
+
+from agent_lessons.testing import Reply
+from harness import call, of_kind, said, system_of
+
+LONG = "Too long. " * 20
+
+
+def model(*drafts, transport="Take bus 2."):
+    drafts, both = iter(drafts), threading.Barrier(2, timeout=30)
+
+    def respond(request):
+        if "expert" not in system_of(request):
+            return next(drafts)
+        both.wait()  # neither is answered until the other has been asked
+        return "Eat cod." if "food" in system_of(request) else transport
+
+    return respond
+
+
+def test_code_routes_in_one_call_where_the_team_takes_two(course, server):
+    server.script.append(call("delegate_task_to_member", member_id="food", task="Dinner?"))
+    asked = "What should I eat in Porto?"
+    compared = json.loads(course.lessons("compare", "14", "19", "--say", asked, "--json").out)
+    team, workflow = compared["turns"][0]["results"]
+    assert [[made["agent"] for made in turn["calls"]] for turn in (team, workflow)] == [
+        ["Leader", "Food Expert"],
+        ["Food Expert"],
+    ]
+    assert (workflow["reply"], workflow["reply_call"]) == ("Reply 3.", 1)
+
+
+def test_a_plan_asks_both_at_once_and_a_long_draft_goes_back(course, server):
+    server.respond = model(LONG, "Cod, then bus 2.")
+    result = course.run("19", "Plan a day in Braga.")
+    assert (result.out, result.status) == ("Cod, then bus 2.\n", 0)
+    assert said(server.requests[2])[0].endswith("\nEat cod.\nTake bus 2.")
+    assert f"This has {len(LONG.strip())} characters," in said(server.requests[3])[0]
+    first, second, *_ = spans = of_kind(server, "LLM")
+    assert second.start < first.end
+    assert {span.trace_id for span in server.spans} == set(result.trace_ids)
+    assert len(spans) == 4
+    assert result.err.index("food: Eat cod.") < result.err.index("check: ")
+
+
+def test_the_drafts_stop_at_their_cap(course, server):
+    server.respond = model(*[LONG] * 9)
+    result = course.run("19", "Plan a day in Braga.")
+    assert (result.out, result.status, len(server.requests)) == ("", 1, 2 + 3)
+    assert "No draft had 160 characters or fewer" in result.err
+
+
+def test_a_failed_step_fails_the_turn_and_its_error_is_no_prompt(course, server):
+    server.respond = model("Never written.", transport=Reply("The buses are down", status=400))
+    result = course.run("19", "Plan a day in Braga.")
+    assert (result.out, result.status, len(server.requests)) == ("", 1, 2)
+    assert "The buses are down" in result.err
+
+
+def test_a_step_of_code_that_raises_fails_the_turn(course, server):
+    server.respond = model("Never written.")
+    result = course.run(course.edited("19", "    tips = ", "    tips = 1 / 0, "), "Plan a day.")
+    assert (result.status, len(server.requests), "division by zero" in result.err) == (1, 2, True)

@@ -1,0 +1,74 @@
+"""The commands, settings, lessons and files that the docs name exist."""
+
+import re
+import shlex
+
+import agent_lessons
+from agent_lessons.commands import catalog, cli
+from agent_lessons.content.docstring import read_docstring
+from agent_lessons.settings import NAMES
+from harness import ROOT
+import pytest
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def text_of(page):
+    return page.read_text(encoding="utf-8")
+
+
+@each_page
+def test_every_lessons_command_parses(page):
+    for command in re.findall(r"(?:`|^|uv run )lessons ([a-z]+[^`\n#]*)", text_of(page), re.M):
+        arguments = shlex.split(command)
+        assert cli._parser().parse_args(arguments).command == arguments[0]
+
+
+@each_page
+def test_every_setting_exists(page):
+    named = re.findall(r"\b(?:OPENAI|ANTHROPIC|PHOENIX|LESSONS|OTEL)_[A-Z_]+", text_of(page))
+    assert set(named) <= {*NAMES, "LESSONS_ENV_FILE"}
+
+
+@each_page
+def test_every_file_and_link_exists(page):
+    for link in re.findall(r"\]\(([^)#:]+)[)#]", text_of(page)):
+        assert (page.parent / link).exists()
+    for file in re.findall(
+        r"(?<![\w/*-])((?:\d\d-|\w+/)[\w/-]+\.(?:py|toml|sql))\b", text_of(page)
+    ):
+        assert (ROOT / file).exists() or (catalog.PACKAGE / file).exists()
+
+
+def test_the_docs_cover_every_lesson_setting_page_and_public_name():
+    readme, docs = text_of(PAGES[0]), {page.stem: text_of(page) for page in PAGES}
+    assert all(lesson.path.name in readme for lesson in catalog.originals())
+    assert all(f"docs/{page.name}" in readme for page in PAGES[1:])
+    assert all(f"`{name}`" in docs["settings"] for name in NAMES)
+    members = [name for name in vars(agent_lessons.Lesson) if not name.startswith("_")]
+    assert all(f"`{name}" in docs["interface"] for name in [*agent_lessons.__all__, *members])
+
+
+@pytest.mark.parametrize("lesson", catalog.originals(), ids=lambda lesson: lesson.number)
+def test_each_docstring_has_its_sections(lesson):
+    docstring = read_docstring(lesson.path)
+    assert re.findall(r"^(Run|Try|Observe in Phoenix|Reset)$", docstring, re.M) == [
+        "Run",
+        "Try",
+        "Observe in Phoenix",
+        "Reset",
+    ]
+    assert f"uv run {lesson.path.name}" in docstring
+    assert lesson.turns_to_try or lesson.name in catalog.NO_CHAT
+
+
+@pytest.mark.parametrize("lesson", catalog.originals(), ids=lambda lesson: lesson.number)
+def test_the_book_explains_each_lesson_and_quotes_its_real_code(lesson):
+    book = "\n".join(text_of(page) for page in PAGES if page.name[0].isdigit())
+    [section] = re.findall(rf"(?ms)^## {lesson.number}\. .*?\?$(.*?)^(?:## |Next)", book)
+    assert all(part in section for part in ("A real run.", "A common mistake.", "<details>"))
+    quoted = "".join(re.findall(r"(?s)```python\n(.*?)```", section)).splitlines()
+    source = [line.strip() for line in text_of(lesson.path).splitlines()]
+    assert quoted
+    assert [line for line in quoted if line.strip() not in source] == []

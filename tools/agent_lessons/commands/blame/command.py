@@ -1,0 +1,130 @@
+"""`lessons blame` and /blame."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from agent_lessons import console
+from agent_lessons.commands.blame import screen
+from agent_lessons.commands.blame.asking import Asking
+from agent_lessons.commands.blame.logprobs import LocalModel, Logprobs
+from agent_lessons.commands.blame.parts import divide
+from agent_lessons.commands.blame.search import usual_calls
+from agent_lessons.commands.blame.verdict import MOST_CALLS, Blame, Measure, examine
+from agent_lessons.commands.replay.resend import Destination, call_number
+from agent_lessons.commands.saved import print_json
+from agent_lessons.errors import LessonError, UsageError
+from agent_lessons.record.record import Call, Json, Turn
+from agent_lessons.record.why import find
+from agent_lessons.settings import Settings
+from agent_lessons.terminal import keyboard
+from agent_lessons.terminal.chat import Chat, Command
+from agent_lessons.text import count, one_line
+from rich.console import Console
+
+
+@dataclass(frozen=True)
+class Asked:
+    text: str = ""
+    call: int | None = None
+    most_calls: int | None = None
+    yes: bool = False
+    as_json: bool = False
+
+
+def _in_a_chat(chat: Chat, text: str) -> None:
+    if not (turn := chat.turn()):
+        raise UsageError("Nothing has been sent yet. Say something first.")
+    blame(chat.settings, turn, Asked(text), console.err)
+
+
+CHAT_COMMANDS = {
+    "blame": Command("[TEXT]", "what made the model say that, or say TEXT", _in_a_chat)
+}
+
+
+def blame(settings: Settings, turn: Turn, asked: Asked, shown_on: Console = console.out) -> int:
+    number, text = call_number(turn, asked.call), " ".join(asked.text.split())
+    call = _checked(turn, number, text)
+    divided, destination = divide(call.request, turn.said), Destination.of(settings, call)
+    for note in destination.notes():
+        console.warn(note)
+    measure: Measure | None = None
+    if destination.local:
+        measure = Logprobs.of(LocalModel(destination.server), call, text)
+    measure = measure or Asking(partial(_ask, destination), text, call.reply.text)
+
+    size = len(divided.parts)
+    most = asked.most_calls or min(MOST_CALLS, measure.opening_calls + 3 * size + 2)
+    if most <= measure.opening_calls:
+        raise UsageError(f"Raise --max-calls above {measure.opening_calls}, or no part is tried.")
+    usual = min(most, measure.opening_calls + usual_calls(size) + measure.noisy)
+    if size and destination.may_cost_money:
+        tokens = f", of up to {call.tokens_in:,} tokens each" if call.tokens_in else ""
+        console.note(
+            f"This takes about {count(usual, 'call')} to {destination.name}{tokens}, and stops at "
+            f"{most} at most. That may cost money.",
+            "none",
+        )
+        if keyboard.is_person() and not asked.yes and not keyboard.confirm("Go ahead?"):
+            console.note("Nothing was sent.")
+            return 1
+
+    def show_progress(done: int) -> None:
+        about = f" of about {usual}" if done < usual else f" of {most} at most"
+        console.show_spinner(f"Leaving out parts: call {done + 1}{about} (Ctrl-C stops)")
+
+    try:
+        with console.working(f"Trying the request without each of its {count(size, 'part')}"):
+            found = examine(divided, measure, most, show_progress)
+    except KeyboardInterrupt:
+        console.note(f"Stopped at call {measure.calls}. Nothing was changed.")
+        raise
+    if asked.as_json:
+        print_json(_as_json(turn, number, measure, found))
+    else:
+        screen.show(shown_on, turn, number, divided, measure, found)
+    return 0
+
+
+def _checked(turn: Turn, number: int, text: str) -> Call:
+    call = turn.calls[number - 1]
+    if call.failed or not call.reply.text.strip():
+        raise UsageError("That call gave no reply, so there is nothing to blame. Choose another.")
+    if text and not find(call.reply.text, text):
+        others = [n for n, other in enumerate(turn.calls, 1) if find(other.reply.text, text)]
+        advice = "Give words that it has. For why it did not say them, use /why in the chat."
+        if others:
+            advice = f"Try `lessons blame {turn.trace_id[:8]} TEXT --call {others[-1]}`."
+        reply = one_line(call.reply.text, 120)
+        raise UsageError(f'"{one_line(text, 40)}" is not in the reply, "{reply}". {advice}')
+    return call
+
+
+def _ask(destination: Destination, request: Json) -> str:
+    call = destination.send(request)
+    if call.error:
+        raise LessonError(call.error)
+    if call.turns_trimmed or call.cut_by_server:
+        raise LessonError(
+            f"The request does not fit the context of {destination.name}, so more went unread "
+            "than blame left out. Use a model with a longer context."
+        )
+    return call.reply.text
+
+
+def _as_json(turn: Turn, number: int, measure: Measure, found: Blame) -> Json:
+    parts = [
+        {
+            "messages": part.messages,
+            "text": part.text,
+            "score": round(finding.score, 3),
+            "kind": part.kind,
+            "matters": finding.role,
+            "left_out_with": max(0, len(finding.among) - 1),
+        }
+        for part, finding in found.ranked
+    ]
+    about = {"id": turn.trace_id, "call": number, "reply": turn.calls[number - 1].reply.text}
+    how = {"text": measure.text, "method": measure.name, "threshold": round(measure.enough, 3)}
+    outcome = {"verdict": found.verdict, "summary": found.summary, "complete": found.complete}
+    return about | how | outcome | {"calls": found.calls, "parts": parts}

@@ -1,0 +1,185 @@
+"""Divides a request into the parts that can be left out, and builds it again without some."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from copy import deepcopy
+from dataclasses import dataclass
+from itertools import pairwise
+import json
+import re
+from typing import Literal, NamedTuple
+
+from agent_lessons.commands.replay.edits import text_slots, tidied
+from agent_lessons.record import bodies
+from agent_lessons.record.record import Json
+
+Kind = Literal["system", "memory", "passage", "paragraph", "exchange", "result"]
+
+# A tool call has to have a result, and with neither the model would only call the tool again.
+NO_RESULT = "(left out)"
+_PROMPT_ROLES = ("system", "developer")
+_TAG = re.compile(r"<(/?)([\w-]+)[^<>]*>")
+_ITEM = re.compile(r"([-*•]|\d+[.)]|\[[^\]]+\]:?)\s|<[\w-]+[^<>]*>.")
+_LABEL = re.compile(r"\w+( \w+)?:")
+_MEMORIES = re.compile("memor|remember|summary", re.IGNORECASE)
+_PASSAGES = re.compile("reference|passage|document|source|context", re.IGNORECASE)
+
+
+class Cut(NamedTuple):
+    """A stretch of one of a message's texts."""
+
+    slot: int
+    start: int
+    end: int
+
+
+@dataclass(frozen=True)
+class Part:
+    kind: Kind
+    messages: tuple[int, ...]  # numbered from 1, as /sent prints them
+    text: str
+    cut: Cut | None = None  # None if the part is those messages, whole
+
+
+@dataclass(frozen=True)
+class Divided:
+    request: Json
+    parts: list[Part]  # in the request's order
+    question: int  # the number of the message that was being answered; 0 if there is none
+
+    @property
+    def question_text(self) -> str:
+        """Without the passages that were put round it."""
+        beside = (i for i, part in enumerate(self.parts) if self.question in part.messages)
+        return bodies.message_of(self.entries_without(beside)[self.question]).text
+
+    def without(self, indexes: Iterable[int]) -> Json:
+        return bodies.with_entries(self.request, list(self.entries_without(indexes).values()))
+
+    def entries_without(self, indexes: Iterable[int]) -> dict[int, Json]:
+        """The messages that are left, under their old numbers."""
+        entries = dict(enumerate(bodies.entries(self.request), 1))
+        for index in sorted(indexes, reverse=True):  # so that no cut moves one that is to come
+            part = self.parts[index]
+            for number in part.messages:
+                if entry := _less(entries[number], part):
+                    entries[number] = entry
+                else:
+                    del entries[number]
+        return entries
+
+
+def divide(request: Json, said: str) -> Divided:
+    entries = bodies.entries(request)
+    question = _question(entries, said)
+    parts: list[Part] = []
+    for number, entry in enumerate(entries, 1):
+        message = bodies.message_of(entry)
+        if message.role in _PROMPT_ROLES:
+            parts += _paragraphs(entry, number, "system")
+        elif number == question:
+            parts += _round_the_question(entry, number, said)
+        elif number < question:
+            line = f"{'tool' if bodies.is_result(entry) else message.role}: {message.text}"
+            if parts and parts[-1].kind == "exchange" and not _is_users(entry):
+                begun = parts.pop()
+                parts.append(Part("exchange", (*begun.messages, number), f"{begun.text}\n{line}"))
+            else:
+                parts.append(Part("exchange", (number,), line))
+        elif message.role != "assistant":  # a loop such as ReAct sends its results as the user
+            for slot, (holder, key) in enumerate(text_slots(entry)):
+                parts.append(Part("result", (number,), holder[key], Cut(slot, 0, len(holder[key]))))
+    return Divided(request, parts, question)
+
+
+def _less(entry: Json, part: Part) -> Json | None:
+    if not part.cut:
+        return None
+    entry = deepcopy(entry)
+    holder, key = text_slots(entry)[part.cut.slot]
+    before, after = holder[key][: part.cut.start], holder[key][part.cut.end :]
+    if part.kind == "result":
+        holder[key] = NO_RESULT
+    else:
+        holder[key] = before + after if after else before.rstrip()
+    entry = tidied(entry)
+    return entry if entry.get("content", True) else None
+
+
+def _is_users(entry: Json) -> bool:
+    return entry.get("role") == "user" and not bodies.is_result(entry)
+
+
+def _question(entries: list[Json], said: str) -> int:
+    lines = {n: bodies.message_of(e).content for n, e in enumerate(entries, 1) if _is_users(e)}
+    alone = re.compile(rf"^(\w+: )?{re.escape(said)}\s*$", re.MULTILINE)
+    exact = [number for number, text in lines.items() if said and alone.search(text)]
+    inside = [number for number, text in lines.items() if said in text]
+    return max(exact or inside or lines, default=0)
+
+
+def _round_the_question(entry: Json, number: int, said: str) -> list[Part]:
+    """What was put before or after the question, in its own message: most often, passages."""
+    parts = list(_paragraphs(entry, number, "paragraph"))
+    asking = [part for part in parts if said and said in part.text]
+    asking = [part for part in asking if part.text.endswith(said)] or asking
+    asking = asking or [part for part in parts if part.text.endswith("?")] or parts
+    return [part for part in parts if part is not asking[-1]]
+
+
+def _paragraphs(entry: Json, number: int, plain: Kind) -> Iterator[Part]:
+    for slot, (holder, key) in enumerate(text_slots(entry)):
+        text = holder[key]
+        for start, end, heading in _pieces(text, at_labels=plain != "system"):
+            words, kind = text[start:end].strip().removesuffix(","), plain
+            if heading is not None and _MEMORIES.search(heading):
+                kind = "memory"
+            elif heading is not None and (_PASSAGES.search(heading) or words.startswith("[")):
+                kind = "passage"
+            if not _LABEL.fullmatch(words):
+                yield Part(kind, (number,), words, Cut(slot, start, end))
+
+
+def _pieces(text: str, at_labels: bool) -> Iterator[tuple[int, int, str | None]]:
+    """Each paragraph, and each item of a list with the tag or the line that it stands under."""
+    starts: list[tuple[int, str | None, bool]] = []  # where, under what, and whether it is a piece
+    tag, heading, at, goes_on = None, "", 0, False
+    while at < len(text):
+        end = text.find("\n", at)
+        line = text[at:end] if end >= 0 else text[at:]
+        after, words = at + len(line) + 1, line.strip()
+        stands_alone = (at_labels and _LABEL.match(line)) or _MEMORIES.search(tag or "")
+        if marker := _TAG.fullmatch(words):
+            tag, goes_on = None if marker[1] else marker[2], False
+            starts.append((at, None, False))
+        elif objects := _objects(text, at):
+            starts += [(start, tag or "references", True) for start in objects[:-1]]
+            starts.append((objects[-1], None, False))
+            after, goes_on = objects[-1] + 1, False
+        elif item := _ITEM.match(line):
+            starts.append((at, tag or (item[0] if line[0] == "<" else heading), True))
+            goes_on = True
+        elif words and (not goes_on or stands_alone):
+            starts.append((at, tag, True))
+            heading, goes_on = words if words.endswith(":") else "", True
+        else:
+            goes_on = bool(words)
+        at = after
+    for (start, under, is_piece), (end, *_) in pairwise([*starts, (len(text), None, False)]):
+        if is_piece:
+            yield start, end, under
+
+
+def _objects(text: str, at: int) -> list[int]:
+    """If a JSON list starts here, as Agno's references do: where each item starts, and the end."""
+    decode, space = json.JSONDecoder().raw_decode, re.compile(r"[\s,]*")
+    with suppress(ValueError, RecursionError):
+        if text[at] == "[" and all(isinstance(item, dict | str) for item in decode(text, at)[0]):
+            places: list[int] = []
+            at += 1
+            while not places or text[places[-1]] != "]":
+                at = decode(text, at)[1] if places else at
+                at = gap.end() if (gap := space.match(text, at)) else at
+                places.append(at)
+            return places
+    return []

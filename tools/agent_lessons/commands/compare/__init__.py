@@ -1,0 +1,1 @@
+"""`lessons compare`: the same turns through two lessons."""

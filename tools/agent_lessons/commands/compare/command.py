@@ -1,0 +1,85 @@
+"""Runs the same turns through two real lessons, in sessions that are thrown away."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+import json
+import os
+from pathlib import Path
+import sys
+import tempfile
+
+from agent_lessons import console
+from agent_lessons.commands.child import NEW_SESSION, DrivenLesson
+from agent_lessons.commands.compare import screen as compare_screen
+from agent_lessons.content.docstring import LessonFile
+from agent_lessons.errors import UsageError
+from agent_lessons.record.record import Turn
+from agent_lessons.settings import load_settings
+from agent_lessons.terminal.commands import is_command
+
+Pair = tuple[Turn, Turn]
+
+
+def compare(lessons: tuple[LessonFile, LessonFile], say: Sequence[str], as_json: bool) -> int:
+    lines = [_checked(line) for line in say] or lessons[0].turns_to_try
+    if not set(lines) - {NEW_SESSION}:
+        raise UsageError('There is nothing to say. Add a turn with --say "TEXT".')
+    for note in load_settings(lessons[0].path.parent).notes:
+        console.note(note)
+
+    names = lessons[0].name, lessons[1].name
+    labels = _labels(lessons)
+    pairs: list[Pair] = []
+    records = []
+    for pair, new_session in _run(lessons, lines):
+        pairs.append(pair)
+        if as_json:
+            results = [turn.as_json() for turn in pair]
+            records.append({"said": pair[0].said, "new_session": new_session, "results": results})
+        else:
+            compare_screen.show_turn(labels, len(pairs), pair, new_session)
+    if as_json:
+        json.dump({"lessons": names, "turns": records}, sys.stdout, indent=2)
+        print()
+    else:
+        compare_screen.show_tokens(labels, pairs)
+    return int(any(turn.error for pair in pairs for turn in pair))
+
+
+def _labels(lessons: tuple[LessonFile, LessonFile]) -> tuple[str, str]:
+    first, second = lessons
+    if first.name != second.name:
+        return first.name, second.name
+    if first.path.parent.name == second.path.parent.name:
+        return f"{first.name} (left)", f"{second.name} (right)"
+    return f"{first.path.parent.name}/{first.name}", f"{second.path.parent.name}/{second.name}"
+
+
+def _checked(line: str) -> str:
+    line = " ".join(line.splitlines()).strip()
+    if not line or (is_command(line) and line != NEW_SESSION):
+        raise UsageError(f'--say takes a message for the model, or {NEW_SESSION}, not "{line}".')
+    return line
+
+
+def _run(lessons: Sequence[LessonFile], lines: Sequence[str]) -> Iterator[tuple[Pair, bool]]:
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        sides = []
+        for side, lesson in enumerate(lessons):
+            database = {"LESSONS_DATABASE_URL": f"sqlite:///{folder / f'{side}.db'}"}
+            sides.append(stack.enter_context(DrivenLesson(lesson.path, os.environ | database)))
+        new_session = False
+        for line in lines:
+            turns = []
+            for lesson, driven in zip(lessons, sides, strict=True):
+                if line == NEW_SESSION:
+                    driven.close()
+                    continue
+                driven.start()
+                console.show_spinner(f"{lesson.name} is answering")
+                turns.append(driven.say(line))
+                console.hide_spinner()
+            if turns:
+                yield (turns[0], turns[1]), new_session
+            new_session = not turns

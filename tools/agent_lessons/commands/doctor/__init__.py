@@ -1,0 +1,1 @@
+"""`lessons doctor`: is everything ready, and if not, what next?"""

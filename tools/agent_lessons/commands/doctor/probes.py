@@ -1,0 +1,92 @@
+"""Tries, with a few tiny requests, each thing that the lessons ask of a model server."""
+
+from collections.abc import Callable
+import json
+from typing import Any
+
+from agent_lessons.engine.failures import explain
+from agent_lessons.errors import TurnFailed
+from agent_lessons.record.open_turn import OpenTurn, in_progress
+from agent_lessons.services.endpoint import client_limits, model_id
+from agent_lessons.settings import Api
+from agent_lessons.wire import tap
+
+NEEDS = {"stream": "A streamed reply", "tools": "A tool call and its result", "schema": "A schema"}
+_CITY = {
+    "type": "object",
+    "properties": {"city": {"type": "string"}},
+    "required": ["city"],
+    "additionalProperties": False,
+}
+
+
+def probe(api: Api) -> dict[str, str]:
+    """What does not work, and why. If a plain chat fails, nothing else is tried."""
+    tap.install()
+    if problem := _problem(_anthropic_chat if api == "anthropic" else _chat):
+        return {"chat": problem}
+    tries = {"stream": _stream, "tools": _tools, "schema": _schema} if api == "openai" else {}
+    return {need: problem for need, attempt in tries.items() if (problem := _problem(attempt))}
+
+
+def _problem(attempt: Callable[[], object]) -> str:
+    token = in_progress.set(turn := OpenTurn())
+    try:
+        attempt()
+    except Exception as error:
+        turn.fail(error)
+    finally:
+        in_progress.reset(token)
+    return explain(turn)
+
+
+def _user(text: str) -> Any:
+    return [{"role": "user", "content": text}]
+
+
+def _create(messages: Any, **options: Any) -> Any:
+    from openai import OpenAI
+
+    client = OpenAI(**client_limits())
+    return client.chat.completions.create(model=model_id(), messages=messages, **options)
+
+
+def _anthropic_chat() -> None:
+    from anthropic import Anthropic
+
+    messages = _user("Reply with only: OK")
+    Anthropic(**client_limits()).messages.create(
+        model=model_id("anthropic"), max_tokens=8, messages=messages
+    )
+
+
+def _chat() -> None:
+    _create(_user("Reply with only: OK"))
+
+
+def _stream() -> None:
+    options = {"stream": True, "stream_options": {"include_usage": True}}
+    chunks = list(_create(_user("Reply with only: OK"), **options))
+    if not any(choice.delta.content for chunk in chunks for choice in chunk.choices):
+        raise TurnFailed("The stream had no words in it.")
+
+
+def _tools() -> None:
+    function = {"name": "get_fare", "description": "Get a train fare.", "parameters": _CITY}
+    tools = [{"type": "function", "function": function}]
+    messages = _user("Call get_fare for Porto, then tell me the fare.")
+    reply = _create(messages, tools=tools).choices[0].message
+    if not reply.tool_calls:
+        raise TurnFailed("The model was asked to call a tool, and did not.")
+    results = [{"role": "tool", "tool_call_id": c.id, "content": "27"} for c in reply.tool_calls]
+    _create([*messages, reply, *results], tools=tools)
+
+
+def _schema() -> None:
+    schema = {"name": "Place", "schema": _CITY, "strict": True}
+    options = {"response_format": {"type": "json_schema", "json_schema": schema}}
+    reply = _create(_user("I am in Porto. Give the city as JSON."), **options).choices[0].message
+    try:
+        json.loads(reply.content)["city"]
+    except (ValueError, TypeError, KeyError):
+        raise TurnFailed("The reply did not fit the schema.") from None

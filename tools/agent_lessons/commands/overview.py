@@ -1,0 +1,59 @@
+"""`lessons` and `lessons diff`: the course at a glance, and what changes from lesson to lesson."""
+
+import ast
+import difflib
+from pathlib import Path
+
+from agent_lessons.commands import catalog
+from agent_lessons.console import out
+from agent_lessons.content.docstring import COMMAND, read_docstring
+from agent_lessons.settings import Settings
+from agent_lessons.storage import progress
+from agent_lessons.text import printable
+from rich.table import Table
+from rich.text import Text
+
+_DIFF_STYLES = {"+": "green", "-": "red", "@": "dim"}
+
+
+def show_course(settings: Settings) -> int:
+    table = Table(box=None, pad_edge=False, show_header=False, padding=(0, 1, 0, 0))
+    for keeps_one_line in (True, False, True):
+        table.add_column(no_wrap=keeps_one_line)
+    to_run, to_pass = [], []
+    for place, lesson in enumerate(catalog.originals()):
+        if part := catalog.PARTS.get(lesson.number):
+            table.add_row("", part, style="bold")
+        passed, ran = (progress.has(settings, lesson.name, what) for what in ("passed", "ran"))
+        tick = Text("passed" if passed else "ran" * ran, "green")
+        table.add_row(Text(lesson.number, "cyan"), lesson.idea, tick)
+        to_run += [] if passed or ran else [lesson.number]
+        to_pass += [lesson.number] if place and ran and not passed else []
+    table.add_row("", "Your own agent", style="bold")
+    table.add_row("", "a project that needs nothing from the course")
+    out.print(table)
+    step = f"run {to_run[0]}" if to_run else "new my-agent"
+    out.print(f"\nNext for {printable(settings.user)}: {COMMAND} {step}", style="bold")
+    if to_pass:
+        out.print(f"Or practise: {COMMAND} exercise {to_pass[-1]}")
+    out.print(f"`{COMMAND} --help` lists every command.", style="dim")
+    return 0
+
+
+def show_diff(first: str, second: str) -> int:
+    paths = catalog.find(first).path, catalog.find(second).path
+    print_diff(_code(paths[0]), _code(paths[1]), paths[0].name, paths[1].name)
+    return 0
+
+
+def print_diff(old: list[str], new: list[str], old_name: str, new_name: str) -> None:
+    for line in difflib.unified_diff(old, new, old_name, new_name, lineterm=""):
+        out.print(Text(printable(line), _DIFF_STYLES.get(line[:1], "")), soft_wrap=True)
+
+
+def _code(path: Path) -> list[str]:
+    """The file's lines after its docstring, which always differs."""
+    lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
+    if read_docstring(path):
+        return lines[ast.parse(path.read_bytes()).body[0].end_lineno :]
+    return lines

@@ -1,0 +1,132 @@
+"""`lessons replay`. A replay is a trace, and no turn: it stays out of the log."""
+
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass
+import json
+from typing import Any
+
+from agent_lessons import console
+from agent_lessons.commands.replay import screen
+from agent_lessons.commands.replay.changes import Changed, changed
+from agent_lessons.commands.replay.resend import Destination, call_number
+from agent_lessons.commands.saved import print_json
+from agent_lessons.errors import LessonError
+from agent_lessons.record import bodies
+from agent_lessons.record.record import Call, Json, Turn
+from agent_lessons.services import phoenix
+from agent_lessons.settings import Settings
+from agent_lessons.tracing.provider import KIND, Tracing
+from agent_lessons.wire import notices
+from opentelemetry import trace
+
+
+@dataclass(frozen=True)
+class Asked:
+    call: int | None
+    without: list[int]
+    texts: list[tuple[int, str]]
+    model: str | None
+    times: int
+    as_json: bool
+
+
+def replay(settings: Settings, turn: Turn, asked: Asked) -> int:
+    number = call_number(turn, asked.call)
+    original = turn.calls[number - 1]
+    change = changed(original.request, asked.without, asked.texts)
+    destination = Destination.of(settings, original, asked.model)
+    notes = [*change.notes, *destination.notes()]
+    for note in notes:
+        console.warn(note)
+    if not asked.as_json:
+        screen.show_change(turn, number, change, destination.model)
+    with suppress(LessonError):  # the replay can go on, and its delivery will say why not
+        phoenix.ensure_started(settings)
+
+    tracing = Tracing(turn.lesson, settings)
+    made: list[tuple[Call, str]] = []
+    try:
+        try:
+            # After a failure, each further try would only fail in the same way.
+            while len(made) < asked.times and not (made and made[-1][0].error):
+                console.show_spinner(f"Replay {len(made) + 1} of {asked.times}")
+                made.append(_traced(tracing, turn, number, change, destination))
+        finally:  # after Ctrl-C too, the replies so far are shown
+            console.hide_spinner()
+            calls, links = [c for c, _ in made], [tracing.link("traces", t) for _, t in made]
+            notes += (later := list(dict.fromkeys(n for c in calls for n in _remarks(c))))
+            groups = Counter(call.reply.text.strip() for call in calls if not call.error)
+            if asked.as_json:
+                about = {"id": turn.trace_id, "call": number, "original": original.reply.text}
+                about |= {"without": change.without, "set": change.texts, "notes": notes}
+                about |= {"model": destination.model, "url": destination.url}
+                replies = [_as_json(*pair, link) for pair, link in zip(made, links, strict=True)]
+                grouped = [{"reply": reply, "times": n} for reply, n in groups.most_common()]
+                print_json(about | {"replies": replies, "groups": grouped})
+            elif made:
+                screen.show_replies(original, calls, groups, later, links)
+    finally:
+        tracing.shutdown()
+    if error := made[-1][0].error:
+        raise LessonError(error)
+    return 0
+
+
+def _remarks(call: Call) -> list[str]:
+    remarks = [*notices.about(call), *(f"The course {mend}." for mend in call.mends)]
+    not_run = ["The model asked for a tool. A replay shows the call, and never runs it."]
+    return [] if call.error else remarks + not_run * bool(call.reply.tool_calls)
+
+
+def _as_json(call: Call, trace_id: str, link: str) -> Json:
+    reply = {"reply": call.reply.content, "tool_calls": call.reply.tool_calls, "error": call.error}
+    counts = {"tokens_in": call.tokens_in, "tokens_out": call.tokens_out}
+    return reply | counts | {"trace_id": trace_id, "link": link, "request": call.request}
+
+
+def _traced(
+    tracing: Tracing, turn: Turn, number: int, change: Changed, destination: Destination
+) -> tuple[Call, str]:
+    origin = {"replay_of": turn.trace_id, "original": tracing.link("traces", turn.trace_id)}
+    metadata = origin | {"call": number, "without": change.without, "set": change.texts}
+    attributes = {"input.value": turn.said, "user.id": turn.user, "metadata": json.dumps(metadata)}
+    with tracing.root(attributes) as (root, _):
+        root.update_name(f"replay of {turn.trace_id[:8]}")
+        with trace.get_tracer("agent_lessons").start_as_current_span("model call") as span:
+            call = destination.send(change.request)
+            span.set_attributes(_llm_attributes(call, destination.api))
+            for each in (root, span):
+                each.set_attribute("output.value", call.reply.text)
+                status = trace.StatusCode.ERROR if call.error else trace.StatusCode.OK
+                each.set_status(status, call.error or None)
+    return call, trace.format_trace_id(root.get_span_context().trace_id)
+
+
+def _llm_attributes(call: Call, api: str) -> dict[str, Any]:
+    """OpenInference's names, which an instrumentor would write if an SDK had made the call."""
+    attributes: dict[str, Any] = {
+        KIND: "LLM",
+        "llm.provider": api,
+        "llm.model_name": call.model,
+        "llm.invocation_parameters": call.parameters,
+        "llm.token_count.prompt": call.tokens_in,
+        "llm.token_count.completion": call.tokens_out,
+        "input.value": json.dumps(call.request),
+        "input.mime_type": "application/json",
+    }
+    attributes |= {f"llm.tools.{n}.tool.json_schema": tool for n, tool in enumerate(call.tools)}
+    entries = bodies.entries(call.request)
+    sides = ("input", call.messages, list(entries)), ("output", (call.reply,), [dict[str, str]()])
+    for side, messages, raws in sides:
+        for n, (message, raw) in enumerate(zip(messages, raws, strict=True)):
+            at = f"llm.{side}_messages.{n}.message"
+            attributes |= {f"{at}.role": message.role, f"{at}.content": message.content}
+            attributes[f"{at}.tool_call_id"] = raw.get("tool_call_id")
+            ids = {m: made.get("id") for m, made in enumerate(raw.get("tool_calls") or [])}
+            for m, made in enumerate(message.tool_calls):
+                name, _, arguments = made[:-1].partition("(")
+                attributes[f"{at}.tool_calls.{m}.tool_call.id"] = ids.get(m)
+                attributes[f"{at}.tool_calls.{m}.tool_call.function.name"] = name
+                attributes[f"{at}.tool_calls.{m}.tool_call.function.arguments"] = arguments
+    return {key: value for key, value in attributes.items() if value is not None}

@@ -1,0 +1,179 @@
+"""Removes the course's conversations, memories, log and traces, and nothing else."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+import sys
+from urllib.parse import quote
+
+from agent_lessons import console
+from agent_lessons.agno_support.db import OWNER_TOPIC, table
+from agent_lessons.commands import catalog
+from agent_lessons.errors import LessonError, UsageError
+from agent_lessons.record.session import id_parts
+from agent_lessons.services import phoenix
+from agent_lessons.services.phoenix_api import PhoenixApi
+from agent_lessons.settings import Settings, checked_name
+from agent_lessons.storage.connection import named_errors, place, sqlite_file
+from agent_lessons.storage.database import open_database
+from agent_lessons.storage.log import TurnLog
+from agent_lessons.text import count, printable
+from sqlalchemy import select
+
+
+@dataclass(frozen=True)
+class Removal:
+    description: str
+    carry_out: Callable[[], object]
+
+
+@dataclass(frozen=True)
+class Scope:
+    lessons: frozenset[str]
+    user: str | None  # None for every user
+
+    def has(self, lesson: str, user: str) -> bool:
+        return lesson in self.lessons and self.user in (None, user)
+
+    @property
+    def whose(self) -> str:
+        return f"of {self.user}" if self.user else "of all users"
+
+
+def reset(
+    settings: Settings, lesson: str | None, user: str | None, everyone: bool, yes: bool
+) -> int:
+    """A learner's own file is left alone, unless `lesson` names it."""
+    ours = [original.name for original in catalog.originals()]
+    names = frozenset(ours if lesson is None else [catalog.name_of(lesson)])
+    user = None if user is None else checked_name("--user", user)
+
+    def scope(shared: bool) -> Scope:
+        """On a server that others may use, only one's own data goes unless told otherwise."""
+        return Scope(names, user or (settings.user if shared and not everyone else None))
+
+    removals: list[Removal] = []
+    problems = []
+    with ExitStack() as stack:
+        for found in (
+            _stored(settings, scope(settings.shares_database)),
+            _files(settings, scope(shared=False)),
+            _traces(settings, scope(not settings.starts_phoenix), stack),
+        ):
+            try:
+                removals += found
+            except LessonError as error:
+                problems.append(str(error))
+        for problem in problems:
+            console.complain(f"Left as it is: {problem}")
+        if not removals:
+            print("There is nothing else to remove." if problems else "There is nothing to remove.")
+        else:
+            print("This will remove:", *(printable(r.description) for r in removals), sep="\n  ")
+            if not yes and not _agreed():
+                print("Nothing was removed.")
+                return 1
+            problems += _carry_out(removals, settings)
+    if (settings.shares_database or not settings.starts_phoenix) and not (everyone or user):
+        console.note("On shared servers, other users' data stays. --everyone clears it too.")
+    return int(bool(problems))
+
+
+def _carry_out(removals: list[Removal], settings: Settings) -> list[str]:
+    """One that fails does not stop the others. Returns what was left, and why."""
+    left = []
+    for removal in removals:
+        try:
+            with named_errors(settings):
+                removal.carry_out()
+        except LessonError as error:
+            left.append(f"Not all removed: {removal.description}. {error}")
+            console.complain(left[-1])
+    print("The rest is removed." if left else "Removed.")
+    try:
+        phoenix.reclaim_space(settings)
+    except LessonError as error:
+        console.warn(str(error))
+    return left
+
+
+def _agreed() -> bool:
+    print("Go ahead? [y/N] ", end="", flush=True)
+    answer = sys.stdin.readline()
+    if not answer:
+        raise UsageError("There was no answer, so nothing was removed. Add --yes to go ahead.")
+    return answer.strip().lower() in ("y", "yes")
+
+
+def _stored(settings: Settings, scope: Scope) -> Iterator[Removal]:
+    """Rows go and the file stays, so a lesson that is running forgets, and goes on saving."""
+    file = sqlite_file(settings)
+    if file and not file.exists():
+        return
+    db, where = open_database(settings), place(settings)
+    with named_errors(settings), db.db_engine.connect() as connection:
+        sessions, memories = table(db, "sessions").c, table(db, "memories").c
+        session_rows = connection.execute(select(sessions.session_id, sessions.user_id)).all()
+        columns = memories.memory_id, memories.user_id, memories.topics
+        memory_rows = connection.execute(select(*columns)).all()
+    if ids := [key for key, user in session_rows if scope.has(id_parts(key)[0], user)]:
+        what = f"{count(len(ids), 'conversation')} {scope.whose}, in {where}"
+        yield Removal(what, partial(db.delete_sessions, ids))
+    if ids := [key for key, user, topics in memory_rows if scope.has(_maker(topics), user)]:
+        what = f"{count(len(ids), 'memory', 'memories')} {scope.whose}, in {where}"
+        yield Removal(what, partial(db.delete_user_memories, ids))
+    log = TurnLog(settings)
+    if logged := [(name, user, n) for name, user, n in log.counts() if scope.has(name, user)]:
+        what = f"{count(sum(n for *_, n in logged), 'logged turn')} {scope.whose}, in {where}"
+        yield Removal(what, partial(log.remove, [(name, user) for name, user, _ in logged]))
+
+
+def _maker(topics: list[str] | None) -> str:
+    named = (topic for topic in topics or [] if topic.startswith(OWNER_TOPIC))
+    return next(named, catalog.KEEPS_MEMORIES).removeprefix(OWNER_TOPIC)
+
+
+def _files(settings: Settings, scope: Scope) -> Iterator[Removal]:
+    for lesson, pattern in catalog.FILES.items():
+        for file in (settings.home / "files").glob(pattern):
+            if scope.has(lesson, settings.user):
+                yield Removal(f"{file}, which {lesson} wrote", file.unlink)
+
+
+def _traces(settings: Settings, scope: Scope, stack: ExitStack) -> Iterator[Removal]:
+    api = PhoenixApi(settings)
+    if settings.starts_phoenix and not api.answers() and not phoenix.is_ours_and_alive(settings):
+        if not (settings.home / "phoenix" / "phoenix.db").exists():
+            return
+        # Only Phoenix can delete from its own database. It is left stopped, as it was found.
+        stack.callback(phoenix.service_for(settings).stop)
+    phoenix.ensure_ready(settings)
+
+    for name in sorted({project["name"] for project in api.each("/v1/projects")} & scope.lessons):
+        path = f"/v1/projects/{quote(name, safe='')}"
+        if scope.user is None:
+            yield Removal(f"the Phoenix project {name}", partial(api.delete, path))
+            continue
+        roots = api.each(f"{path}/spans", parent_id="null", limit="1000")
+        mine = [root for root in roots if root["attributes"].get("user.id") == scope.user]
+        if traces := [f"/v1/traces/{root['context']['trace_id']}" for root in mine]:
+            what = f"{count(len(traces), 'trace')} {scope.whose}, in the Phoenix project {name}"
+            yield Removal(what, partial(api.delete, *traces))
+    for dataset in list(api.each("/v1/datasets")):
+        name, colon, user = dataset["name"].partition(":")
+        if colon and scope.has(name, user):
+            what = f"the Phoenix data set {dataset['name']}, with its experiments"
+            path = f"/v1/datasets/{dataset['id']}"
+            # Each experiment has a project of its own, which would outlive the data set.
+            experiments = list(api.each(f"{path}/experiments"))
+            projects = [f"/v1/projects/{experiment['project_name']}" for experiment in experiments]
+            judged = [trace for e in experiments for trace in _evaluators_traces(api, e["id"])]
+            yield Removal(what, partial(api.delete, *judged, path, *projects))
+
+
+def _evaluators_traces(api: PhoenixApi, experiment: str) -> Iterator[str]:
+    """Phoenix keeps these in one project, for every experiment of every user."""
+    for run in api.runs_of(experiment):
+        ids = (annotation.get("trace_id") for annotation in run["annotations"])
+        yield from (f"/v1/traces/{trace_id}" for trace_id in ids if trace_id)

@@ -1,0 +1,105 @@
+"""`lessons log` and `lessons show`."""
+
+from collections import defaultdict
+import json
+from typing import Any
+
+from agent_lessons import console
+from agent_lessons.console import out
+from agent_lessons.record.record import Turn
+from agent_lessons.settings import Settings, checked_name
+from agent_lessons.storage.log import Entry, TurnLog
+from agent_lessons.terminal.screen import status_line
+from agent_lessons.terminal.sent_view import show_raw, show_sent
+from agent_lessons.text import folded, one_line, printable
+from rich.text import Text
+
+ON_A_SCREEN = 20
+SHORT_ID = 8
+
+
+def find(settings: Settings, wanted: str, user: str | None = None) -> Turn:
+    return TurnLog(settings).find(wanted, _whose(settings, user))
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def show_log(
+    settings: Settings,
+    text: str,
+    limit: int | None,
+    as_json: bool,
+    lesson: str | None,
+    session: str | None,
+    user: str | None,
+) -> int:
+    limit = limit or (None if as_json else ON_A_SCREEN)
+    session = None if session is None else checked_name("--session", session)
+    only = {"lesson": lesson, "session": session, "user_id": _whose(settings, user)}
+    entries = TurnLog(settings).entries(None if text or not limit else limit + 1, **only)
+    if wanted := folded(text):
+        entries = [e for e in entries if wanted in folded(f"{e.said}\n{e.reply}\n{e.error}")]
+    if as_json:
+        print(json.dumps([entry._asdict() for entry in entries[:limit]]))
+        return 0
+    sessions = defaultdict(list)
+    for entry in entries[:limit]:
+        sessions[entry.lesson, entry.user, entry.session].append(entry)
+    for (name, owner, which), turns in sessions.items():
+        _say(f"{name} · {owner} · session {which}", "bold")
+        for entry in turns:
+            _print_entry(entry)
+        out.print()
+    if not entries:
+        filtered = text or lesson or session or user
+        console.note("No saved turn matches." if filtered else "No turn is saved yet.")
+    else:
+        older = " --limit N lists older turns." if limit and len(entries) > limit else ""
+        console.note(f"`lessons show {entries[0].id[:SHORT_ID]}` shows what was sent.{older}")
+    return 0
+
+
+def show_turn(settings: Settings, turn: Turn, raw: bool, as_json: bool) -> int:
+    if as_json:
+        print_json(turn.as_json())
+        return 0
+    _say(f"{turn.lesson} · {turn.user} · session {turn.session} · {_when(turn.time)}", "dim")
+    _say(f"You> {turn.said}", "bold")
+    if raw:
+        show_raw(turn, settings, out)
+    else:
+        show_sent(turn, out, raw_command="--raw")
+    out.print()
+    for step in turn.steps:
+        _say(f"  {step.label}: {one_line(step.text, 300)}", "cyan")
+    for words, style in [(turn.reply, "bold"), *((note, "yellow") for note in turn.notes)]:
+        _say(words, style)
+    _say(turn.error, "red")
+    _say(f"{status_line(turn)}\n{turn.link}" if turn.calls else "", "dim")
+    return 0
+
+
+def _whose(settings: Settings, user: str | None) -> str | None:
+    """On a database that others use, one's own turns unless told otherwise."""
+    if user is not None:
+        return checked_name("--user", user)
+    return settings.user if settings.shares_database else None
+
+
+def _print_entry(entry: Entry) -> None:
+    start = f"  {entry.id[:SHORT_ID]}  {_when(entry.time)[5:]}  "
+    width = max(20, out.width - len(start))
+    said, reply = (one_line(printable(t), width) for t in (entry.said, entry.error or entry.reply))
+    out.print(Text.assemble((start, "cyan"), said))
+    out.print(Text(" " * len(start) + reply, "red" if entry.error else "dim"))
+
+
+def _when(time: str) -> str:
+    return time[:16].replace("T", " ")
+
+
+def _say(text: str, style: str) -> None:
+    if text:
+        out.print(Text(printable(text), style), soft_wrap="://" in text or not out.is_terminal)

@@ -1,0 +1,127 @@
+"""`lessons watch`: any script, with a model and Phoenix supplied, and its calls recorded."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+import os
+from pathlib import Path
+import secrets
+import sys
+import threading
+from unittest.mock import patch
+from urllib.parse import quote
+
+from agent_lessons import console
+from agent_lessons.commands.watch import agno_runs, reach, script, sending
+from agent_lessons.commands.watch.grouping import Grouping
+from agent_lessons.commands.watch.models import Models
+from agent_lessons.commands.watch.spans import Spans
+from agent_lessons.commands.watch.watched_turn import WatchedTurn
+from agent_lessons.errors import LessonError, UsageError
+from agent_lessons.record.session import Session
+from agent_lessons.services import phoenix
+from agent_lessons.settings import Settings, export, load_settings
+from agent_lessons.storage.log import TurnLog
+from agent_lessons.text import count
+from dotenv import load_dotenv
+from opentelemetry.trace import format_trace_id
+
+
+def watch(command: list[str], course_folder: Path) -> int:
+    command = command[1:] if command[0] == "--" and command[1:] else command
+    source, path = script.read(command[0]), Path(command[0]).resolve()
+    if script.is_a_lesson(source):  # it records its own turns
+        return script.run(source, command)
+    settings = _settings(path.parent, course_folder)
+    if phoenix.ensure_started(settings):
+        console.note("Phoenix is starting in the background. Its links work once it is up.")
+    models, spans = Models(settings), Spans(path.stem, settings)
+    recorder = _Recorder(TurnLog(settings), Session(path.stem, settings.user), path, models, spans)
+    grouping = Grouping(recorder.save)
+    try:
+        for name in models.supply():
+            console.note(f"Model: {name}")
+        console.note(f"Traces: {spans.tracing.link('projects', path.stem)}")
+        _supply_phoenix(settings, path.stem)
+        sending.intercept(models, grouping)
+        spans.observe(grouping)
+        agno_runs.trace_runs(spans)
+        try:
+            return script.run(source, command)
+        finally:
+            grouping.finish()
+            recorder.sum_up()
+    finally:
+        spans.tracing.shutdown()
+
+
+def _settings(script_folder: Path, course_folder: Path) -> Settings:
+    folders = (Path.cwd(), script_folder, course_folder)
+    folder = next((folder for folder in folders if (folder / ".env").is_file()), course_folder)
+    try:
+        settings = load_settings(folder)
+    except UsageError:
+        if folder == course_folder or os.environ.get("LESSONS_ENV_FILE"):
+            raise
+        # A tutorial's .env may have names, such as OPENAI_MODEL, that a lesson takes for slips.
+        try:
+            load_dotenv(folder / ".env")
+        except ValueError:
+            raise UsageError(f"{folder / '.env'} is not UTF-8 text. Save it as UTF-8.") from None
+        with patch.dict(os.environ, LESSONS_ENV_FILE=os.devnull):
+            settings = load_settings()
+    export(settings)
+    for note in settings.notes:
+        console.note(note)
+    return reach.with_ours_recognised(settings)
+
+
+def _supply_phoenix(settings: Settings, project: str) -> None:
+    """For a script that traces itself, with Phoenix's exporter or with OpenTelemetry's."""
+    os.environ.update(reach.phoenix_variables(settings))
+    os.environ.setdefault("PHOENIX_PROJECT_NAME", project)
+    if not any(name.startswith("OTEL_") for name in os.environ):
+        os.environ["OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"] = f"{settings.phoenix_url}/v1/traces"
+        os.environ["OTEL_RESOURCE_ATTRIBUTES"] = f"openinference.project.name={quote(project)}"
+
+
+@dataclass
+class _Recorder:
+    log: TurnLog
+    session: Session
+    file: Path
+    models: Models
+    spans: Spans
+    _traces: set[int] = field(default_factory=lambda: {0})
+    _saved: list[tuple[str, int]] = field(default_factory=list)  # each turn's id, and its calls
+    _problem: str = ""
+    _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def save(self, turn: WatchedTurn) -> None:
+        record, session = turn.record(), self.session
+        trace_id = self.spans.trace_of(turn, record)
+        link = self.spans.tracing.link("traces", format_trace_id(trace_id)) if trace_id else ""
+        with self._lock:  # a trace that the script made may hold many turns, and each needs an id
+            own_id = trace_id if trace_id not in self._traces else secrets.randbits(128)
+            self._traces.add(own_id)
+        record = replace(record, trace_id=format_trace_id(own_id), link=link)
+        record = replace(record, lesson=session.lesson, user=session.user, session=session.name)
+        record = replace(record, calls=tuple(map(self.models.described, record.calls)))
+        try:
+            self.log.add(session.add(record), self.file)
+            self._saved.append((record.trace_id, len(record.calls)))
+        except LessonError as error:  # the log only observes, so the script goes on
+            self._problem = str(error)
+
+    def sum_up(self) -> None:
+        with suppress(OSError, ValueError):  # so that our words come after the script's
+            sys.stdout.flush()
+        if self._problem:
+            console.warn(f"Turns did not reach `lessons log`. {self._problem}")
+        if self.spans.script_traces_itself:
+            console.note("The script traces itself, so its spans go where it sends them.")
+        if self._saved:
+            turns, calls = count(len(self._saved), "turn"), sum(n for _, n in self._saved)
+            console.note(f"Recorded {turns}, with {count(calls, 'call')}. See `lessons log`.")
+            console.note(f"`lessons show {self._saved[-1][0][:8]}` shows what was sent last.")
+        elif not self._problem:
+            console.note("The script made no call to a model that could be recorded.")

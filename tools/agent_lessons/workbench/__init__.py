@@ -1,1 +1,0 @@
-"""Tools that work on the records of turns."""
