@@ -12,7 +12,7 @@ from agent_lessons.commands.blame.logprobs import LocalModel, Logprobs
 from agent_lessons.commands.blame.parts import divide
 from agent_lessons.commands.blame.verdict import examine
 from agent_lessons.record import bodies
-from agent_lessons.record.record import Message
+from agent_lessons.record.record import Message, ToolCall
 from agent_lessons.services.background import started_services
 from agent_lessons.services.models import template
 from agent_lessons.settings import Endpoint
@@ -244,6 +244,8 @@ def test_the_local_model_scores_by_logprobs_that_are_true(small):
     assert sum(model.logprobs(before, tokens)) > sum(singly) + 1
     assert measure._logprob(request) == pytest.approx(sum(singly), abs=0.3)
 
-    asking = replace(made, reply=Message("assistant", "", ('find({"coach": "Zebra"})',)))
+    asking = replace(
+        made, reply=Message("assistant", "", (ToolCall.of("find", '{"coach": "Zebra"}'),))
+    )
     blame = examine(divide(request, QUESTION), Logprobs.of(model, asking, "Zebra"))
     assert first_messages(blame) == [2]

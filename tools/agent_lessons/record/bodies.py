@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from agent_lessons.record.record import Call, Json, Message
+from agent_lessons.record.record import Call, Json, Message, ToolCall
 
 _PROMPT_FIELDS = ("system", "instructions")
 _NO_TEXT = ("thinking", "redacted_thinking", "reasoning", "tool_use")
@@ -53,7 +53,12 @@ def is_result(entry: Json) -> bool:
 def message_of(entry: Json) -> Message:
     functions = [call.get("function") or {} for call in entry.get("tool_calls") or []]
     functions += blocks(entry, "tool_use") + [entry] * (entry.get("type") == "function_call")
-    calls = (f"{f.get('name')}({as_text(f.get('arguments', f.get('input')))})" for f in functions)
+    calls = (
+        ToolCall.of(
+            str(function.get("name")), as_text(function.get("arguments", function.get("input")))
+        )
+        for function in functions
+    )
     role = entry.get("role") or ("tool" if "output" in entry else "assistant")
     return Message(role, text_of(entry.get("content", entry.get("output"))), tuple(calls))
 
@@ -98,6 +103,5 @@ def _chat_messages(entry: Json) -> list[Json]:
     if results := blocks(entry, "tool_result"):
         return [{"role": "tool", "content": text_of(result)} for result in results]
     message = message_of(entry)
-    parts = (call[:-1].partition("(") for call in message.tool_calls)
-    calls = [{"type": "function", "function": {"name": n, "arguments": a}} for n, _, a in parts]
+    calls = [call.as_json() for call in message.tool_calls]
     return [{"role": message.role, "content": message.content, "tool_calls": calls}]

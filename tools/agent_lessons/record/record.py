@@ -8,11 +8,32 @@ Mark = Literal["new", "replayed", "dropped"]
 StepKind = Literal["tool", "retrieval", "guard", "other"]
 
 
+class ToolCall(str):
+    """A call that a model asked for. It reads `name(arguments)` in JSON output and in the log."""
+
+    @classmethod
+    def of(cls, name: str, arguments: str) -> "ToolCall":
+        return cls(f"{name}({arguments})")
+
+    @property
+    def name(self) -> str:
+        return self.partition("(")[0]
+
+    @property
+    def arguments(self) -> str:
+        """As the model wrote them, which is not always valid JSON."""
+        return self.partition("(")[2].removesuffix(")")
+
+    def as_json(self) -> Json:
+        """As the chat completions API has it."""
+        return {"type": "function", "function": {"name": self.name, "arguments": self.arguments}}
+
+
 @dataclass(frozen=True, slots=True)
 class Message:
     role: str
     content: str
-    tool_calls: tuple[str, ...] = ()  # each as name(arguments)
+    tool_calls: tuple[ToolCall, ...] = ()
     mark: Mark = "new"
 
     @property

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from agent_lessons.errors import UsageError
 from agent_lessons.record import bodies
-from agent_lessons.record.record import Call, Json, Message, Step, Turn
+from agent_lessons.record.record import Call, Json, Message, Step, ToolCall, Turn
 from agent_lessons.record.session import session_id
 from agent_lessons.settings import Settings
 from agent_lessons.storage import migration
@@ -157,8 +157,13 @@ def _unpacked(packed: Json, texts: SharedTexts) -> Call:
     request |= {bodies.list_field(request): prompt + history} if prompt or history else {}
     call, new = bodies.call_of(request, ""), set(packed.pop("new"))
     role, content, calls = packed["reply"]
-    packed["reply"], packed["mends"] = Message(role, content, tuple(calls)), tuple(packed["mends"])
+    packed["reply"], packed["mends"] = (
+        Message(role, content, tuple(map(ToolCall, calls))),
+        tuple(packed["mends"]),
+    )
     dropped = texts.get(packed["dropped"])
-    packed["dropped"] = tuple(Message(r, c, tuple(t), "dropped") for r, c, t in dropped)
+    packed["dropped"] = tuple(
+        Message(r, c, tuple(map(ToolCall, t)), "dropped") for r, c, t in dropped
+    )
     marked = (m if i in new else replace(m, mark="replayed") for i, m in enumerate(call.messages))
     return replace(call, messages=tuple(marked), **packed)

@@ -129,8 +129,7 @@ def _as_written(server: Endpoint, call: Call) -> str:
     if not call.reply.tool_calls:
         return call.reply.content
     request = bodies.as_chat_completion(call.request)
-    named = (made[:-1].partition("(") for made in call.reply.tool_calls)
-    calls = [{"type": "function", "function": {"name": n, "arguments": a}} for n, _, a in named]
+    calls = [made.as_json() for made in call.reply.tool_calls]
     reply = {"role": "assistant", "content": call.reply.content, "tool_calls": calls}
     later = [*request["messages"], reply, {"role": "tool", "content": ""}]
     before, after = (template.prompt(server, r) for r in (request, request | {"messages": later}))

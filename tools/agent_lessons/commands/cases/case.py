@@ -29,7 +29,7 @@ class Case:
 def tools_called(turn: Turn) -> list[str]:
     """All that the model asked for. A test cannot approve a tool, so a refused one counts."""
     made = (made for call in turn.calls for made in call.reply.tool_calls)
-    return list(dict.fromkeys(each.partition("(")[0] for each in made))
+    return list(dict.fromkeys(each.name for each in made))
 
 
 @dataclass(frozen=True)

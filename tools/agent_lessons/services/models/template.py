@@ -77,7 +77,7 @@ def _pieces(fixed: str, call: Call) -> Iterator[tuple[Source, str]]:
     """Roles, schemas and earlier tool calls are the request's own, in the template's layout."""
     tools = bodies.as_chat_completion(call.request).get("tools") or []
     names = {tool["function"]["name"] for tool in tools}
-    names |= {made.partition("(")[0] for message in call.messages for made in message.tool_calls}
+    names |= {made.name for message in call.messages for made in message.tool_calls}
     for index, piece in enumerate(re.split(_SPECIAL, fixed)):
         if index % 2:
             yield "special", piece
