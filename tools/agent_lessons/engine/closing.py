@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from agent_lessons.record.open_turn import OpenCall
 from agent_lessons.record.record import Call, Step, StepKind
-from agent_lessons.tracing.provider import KIND
+from agent_lessons.tracing.llm_span import KIND
 from opentelemetry.sdk.trace import ReadableSpan
 
 _STEP_KINDS: dict[object, StepKind] = {"RETRIEVER": "retrieval", "GUARDRAIL": "guard"}

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
-import json
 import logging
 import os
 import sys
@@ -14,6 +13,7 @@ from agent_lessons.record.open_turn import current_turn
 from agent_lessons.settings import Settings
 from agent_lessons.text import redacted, storable
 from agent_lessons.tracing.delivery import Delivery
+from agent_lessons.tracing.llm_span import KIND, llm_attributes
 from agent_lessons.tracing.other_back_end import other_back_end
 from opentelemetry import trace
 from opentelemetry.sdk.resources import Resource
@@ -23,7 +23,6 @@ from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 if TYPE_CHECKING:
     from agent_lessons.tracing.collector import Collector
 
-KIND = "openinference.span.kind"
 # These trace their own handshakes and HTTP requests, as traces that belong to no turn.
 _UNWANTED = ("mcp-python-sdk", "fastmcp", "fastapi")
 _MESSAGES = "llm.input_messages."
@@ -139,11 +138,9 @@ def _as_sent(span: ReadableSpan) -> Mapping[str, Any]:
         attributes.get(f"{_MESSAGES}{n}.message.content") == result.content for n, result in results
     ):
         return attributes
-    sent = {key: value for key, value in attributes.items() if not key.startswith(_MESSAGES)}
-    for n, message in enumerate(messages):
-        sent[f"{_MESSAGES}{n}.message.role"] = message.role
-        sent[f"{_MESSAGES}{n}.message.content"] = message.text
-    return sent | {"input.value": json.dumps(calls[-1].request)}
+    others = {key: value for key, value in attributes.items() if not key.startswith(_MESSAGES)}
+    ours = llm_attributes(calls[-1])
+    return others | {key: ours[key] for key in ours if key.startswith((_MESSAGES, "input."))}
 
 
 def _scrubbed(span: ReadableSpan, resource: Resource) -> ReadableSpan:

@@ -4,7 +4,6 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
 import json
-from typing import Any
 
 from agent_lessons import console
 from agent_lessons.commands.replay import screen
@@ -12,11 +11,11 @@ from agent_lessons.commands.replay.changes import Changed, changed
 from agent_lessons.commands.replay.resend import Destination, call_number
 from agent_lessons.commands.saved import print_json
 from agent_lessons.errors import LessonError
-from agent_lessons.record import bodies
 from agent_lessons.record.record import Call, Json, Turn
 from agent_lessons.services import phoenix
 from agent_lessons.settings import Settings
-from agent_lessons.tracing.provider import KIND, Tracing
+from agent_lessons.tracing.llm_span import llm_attributes
+from agent_lessons.tracing.provider import Tracing
 from agent_lessons.wire import notices
 from opentelemetry import trace
 
@@ -95,38 +94,9 @@ def _traced(
         root.update_name(f"replay of {turn.trace_id[:8]}")
         with trace.get_tracer("agent_lessons").start_as_current_span("model call") as span:
             call = destination.send(change.request)
-            span.set_attributes(_llm_attributes(call, destination.api))
+            span.set_attributes(llm_attributes(call))
             for each in (root, span):
                 each.set_attribute("output.value", call.reply.text)
                 status = trace.StatusCode.ERROR if call.error else trace.StatusCode.OK
                 each.set_status(status, call.error or None)
     return call, trace.format_trace_id(root.get_span_context().trace_id)
-
-
-def _llm_attributes(call: Call, api: str) -> dict[str, Any]:
-    """OpenInference's names, which an instrumentor would write if an SDK had made the call."""
-    attributes: dict[str, Any] = {
-        KIND: "LLM",
-        "llm.provider": api,
-        "llm.model_name": call.model,
-        "llm.invocation_parameters": call.parameters,
-        "llm.token_count.prompt": call.tokens_in,
-        "llm.token_count.completion": call.tokens_out,
-        "input.value": json.dumps(call.request),
-        "input.mime_type": "application/json",
-    }
-    attributes |= {f"llm.tools.{n}.tool.json_schema": tool for n, tool in enumerate(call.tools)}
-    entries = bodies.entries(call.request)
-    sides = ("input", call.messages, list(entries)), ("output", (call.reply,), [dict[str, str]()])
-    for side, messages, raws in sides:
-        for n, (message, raw) in enumerate(zip(messages, raws, strict=True)):
-            at = f"llm.{side}_messages.{n}.message"
-            attributes |= {f"{at}.role": message.role, f"{at}.content": message.content}
-            attributes[f"{at}.tool_call_id"] = raw.get("tool_call_id")
-            ids = {m: made.get("id") for m, made in enumerate(raw.get("tool_calls") or [])}
-            for m, made in enumerate(message.tool_calls):
-                name, _, arguments = made[:-1].partition("(")
-                attributes[f"{at}.tool_calls.{m}.tool_call.id"] = ids.get(m)
-                attributes[f"{at}.tool_calls.{m}.tool_call.function.name"] = name
-                attributes[f"{at}.tool_calls.{m}.tool_call.function.arguments"] = arguments
-    return {key: value for key, value in attributes.items() if value is not None}

@@ -3,18 +3,17 @@
 from collections.abc import Callable
 from contextlib import suppress
 from functools import wraps
-import json
 from typing import Any
 from unittest.mock import patch
 
 from agent_lessons.commands.watch.grouping import Grouping
 from agent_lessons.commands.watch.watched_turn import WatchedTurn, on_the_clock
 from agent_lessons.errors import LessonError
-from agent_lessons.record.open_turn import OpenCall
-from agent_lessons.record.record import Json, Message, Turn
+from agent_lessons.record.record import Json, Turn
 from agent_lessons.services import phoenix
 from agent_lessons.settings import Settings
-from agent_lessons.tracing.provider import KIND, Tracing
+from agent_lessons.tracing.llm_span import KIND, llm_attributes
+from agent_lessons.tracing.provider import Tracing
 from opentelemetry import trace
 from opentelemetry.sdk import trace as sdk
 
@@ -62,7 +61,9 @@ class Spans:
             first = root.get_span_context()
         for sent in turn.sent:
             for made in sent.calls:
-                span = self._start(made.call.model, root or sent.within, made.began, _llm(made))
+                span = self._start(
+                    made.call.model, root or sent.within, made.began, llm_attributes(made.call)
+                )
                 _end(span, made.began + made.call.seconds, made.call.error)
         if root:
             _end(root, turn.sent[0].calls[0].began + record.seconds, record.error)
@@ -87,33 +88,3 @@ def _after(owner: type, name: str, then: Callable[[Any], None]) -> None:
         then(self)
 
     setattr(owner, name, followed)
-
-
-def _llm(made: OpenCall) -> Json:
-    """A call, in OpenInference's names, which Phoenix reads."""
-    call = made.call
-    attributes: Json = {
-        KIND: "LLM",
-        "llm.model_name": call.model,
-        "llm.invocation_parameters": call.parameters,
-        "llm.token_count.prompt": call.tokens_in,
-        "llm.token_count.completion": call.tokens_out,
-        "llm.finish_reason": call.finish_reason or None,
-        "input.value": json.dumps(call.request, ensure_ascii=False),
-        "input.mime_type": "application/json",
-        "output.value": call.reply.text,
-        **{f"llm.tools.{n}.tool.json_schema": schema for n, schema in enumerate(call.tools)},
-        **_message("llm.output_messages.0", call.reply),
-    }
-    for n, message in enumerate(call.messages):
-        attributes |= _message(f"llm.input_messages.{n}", message)
-    return {name: value for name, value in attributes.items() if value is not None}
-
-
-def _message(place: str, message: Message) -> Json:
-    fields = {"role": message.role, "content": message.content or None}
-    for n, made in enumerate(message.tool_calls):
-        name, _, arguments = made[:-1].partition("(")
-        fields[f"tool_calls.{n}.tool_call.function.name"] = name
-        fields[f"tool_calls.{n}.tool_call.function.arguments"] = arguments
-    return {f"{place}.message.{name}": value for name, value in fields.items()}
