@@ -1,6 +1,7 @@
 """Reads the JSON bodies of three APIs: chat completions, Anthropic's messages, and responses."""
 
 import json
+import re
 from typing import Any
 
 from agent_lessons.record.record import Call, Json, Message, ToolCall
@@ -48,6 +49,23 @@ def blocks(entry: Json, kind: str) -> list[Json]:
 
 def is_result(entry: Json) -> bool:
     return entry.get("role") == "tool" or "output" in entry or bool(blocks(entry, "tool_result"))
+
+
+def is_users(entry: Json) -> bool:
+    return entry.get("role") == "user" and not is_result(entry)
+
+
+def question_in(request: Json, said: str = "") -> int:
+    """The number of the message that is being answered, from 1; 0 if the user has none.
+
+    A loop such as ReAct sends its results as the user, so the last one is not always it.
+    """
+    numbered = enumerate(entries(request), 1)
+    lines = {number: message_of(entry).content for number, entry in numbered if is_users(entry)}
+    alone = re.compile(rf"^(\w+: )?{re.escape(said)}\s*$", re.MULTILINE)
+    exact = [number for number, text in lines.items() if said and alone.search(text)]
+    inside = [number for number, text in lines.items() if said in text]
+    return max(exact or inside or lines, default=0)
 
 
 def message_of(entry: Json) -> Message:

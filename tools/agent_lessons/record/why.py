@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import re
 from typing import Literal
 
+from agent_lessons.record import bodies
 from agent_lessons.record.record import Call, Turn
 from agent_lessons.text import count, folded, one_line
 
@@ -48,14 +49,12 @@ def why(
     told = _who_was_told(wanted, turn)
     in_question = 0
     for number, message in enumerate(call.messages, 1):
-        if find(message.text, wanted):
-            # The question may name the thing. That is no proof that the fact was sent.
-            if folded(message.content) == folded(turn.said):
-                in_question = number
-                continue
+        if find(_beside_the_question(call, turn, number), wanted):
             evidence = f"{message.role}: {_excerpt(message.text, wanted)}"
             where = f"message {number} of {len(call.messages)}"
             return _sent(wanted, turn, call, where, (evidence, *told))
+        if find(message.text, wanted):
+            in_question = number
     if tool := next((tool for tool in call.tools if find(tool, wanted)), None):
         return _sent(wanted, turn, call, "a tool's schema", (_excerpt(tool, wanted), *told))
 
@@ -90,9 +89,10 @@ def why(
 
 def why_not_retrieved(wanted: str, turn: Turn, ranking: Sequence[str]) -> Verdict | None:
     """None if the request had it: then the search did its part, and `why` has the verdict."""
-    messages = (message for call in turn.calls for message in call.messages)
-    if any(find(m.text, wanted) and folded(m.content) != folded(turn.said) for m in messages):
-        return None
+    for call in turn.calls:
+        numbers = range(1, len(call.messages) + 1)
+        if any(find(_beside_the_question(call, turn, number), wanted) for number in numbers):
+            return None
     for rank, passage in enumerate(ranking, 1):
         if find(passage, wanted):
             reason = f"It is in the index, at rank {rank:,} of {len(ranking):,}, and was not sent."
@@ -100,6 +100,17 @@ def why_not_retrieved(wanted: str, turn: Turn, ranking: Sequence[str]) -> Verdic
             return Verdict("not retrieved", reason, advice, (_excerpt(passage, wanted),))
     reason = f"None of the {count(len(ranking), 'passage')} in the index has it."
     return Verdict("in no document", reason, "Add it to a document, or try another word for it.")
+
+
+def _beside_the_question(call: Call, turn: Turn, number: int) -> str:
+    """The question may name the thing. That is no proof that the fact was sent."""
+    text, said = folded(call.messages[number - 1].text), folded(turn.said)
+    if text == said:  # asked now, or asked before in the same words
+        return ""
+    if said and said in text and number == bodies.question_in(call.request, turn.said):
+        before, _, after = text.rpartition(said)
+        return f"{before} {after}"
+    return text
 
 
 def _no_request(turn: Turn | None) -> str:

@@ -12,14 +12,8 @@ _left_out_before: deque[tuple[object, list[Json]]] = deque(maxlen=8)
 class Fit:
     def __init__(self, model: object, body: Json, said: str) -> None:
         self._model, self._body, self._entries = model, body, bodies.entries(body)
-        lines = [
-            index
-            for index, entry in enumerate(self._entries)
-            if entry.get("role") == "user" and not bodies.is_result(entry)
-        ]
-        is_question = (i for i in reversed(lines) if self._entries[i].get("content") == said)
-        this_turn = next(is_question, len(self._entries))
-        self._starts = [index for index in lines if index <= this_turn]
+        to_this_turn = self._entries[: bodies.question_in(body, said)]
+        self._starts = [index for index, entry in enumerate(to_this_turn) if bodies.is_users(entry)]
         self.left_out = 0
         for known_model, entries in list(_left_out_before):
             if known_model == model and self._starts:

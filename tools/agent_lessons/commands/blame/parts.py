@@ -71,7 +71,7 @@ class Divided:
 
 def divide(request: Json, said: str) -> Divided:
     entries = bodies.entries(request)
-    question = _question(entries, said)
+    question = bodies.question_in(request, said)
     parts: list[Part] = []
     for number, entry in enumerate(entries, 1):
         message = bodies.message_of(entry)
@@ -81,7 +81,7 @@ def divide(request: Json, said: str) -> Divided:
             parts += _round_the_question(entry, number, said)
         elif number < question:
             line = f"{'tool' if bodies.is_result(entry) else message.role}: {message.text}"
-            if parts and parts[-1].kind == "exchange" and not _is_users(entry):
+            if parts and parts[-1].kind == "exchange" and not bodies.is_users(entry):
                 begun = parts.pop()
                 parts.append(Part("exchange", (*begun.messages, number), f"{begun.text}\n{line}"))
             else:
@@ -104,18 +104,6 @@ def _less(entry: Json, part: Part) -> Json | None:
         holder[key] = before + after if after else before.rstrip()
     entry = tidied(entry)
     return entry if entry.get("content", True) else None
-
-
-def _is_users(entry: Json) -> bool:
-    return entry.get("role") == "user" and not bodies.is_result(entry)
-
-
-def _question(entries: list[Json], said: str) -> int:
-    lines = {n: bodies.message_of(e).content for n, e in enumerate(entries, 1) if _is_users(e)}
-    alone = re.compile(rf"^(\w+: )?{re.escape(said)}\s*$", re.MULTILINE)
-    exact = [number for number, text in lines.items() if said and alone.search(text)]
-    inside = [number for number, text in lines.items() if said in text]
-    return max(exact or inside or lines, default=0)
 
 
 def _round_the_question(entry: Json, number: int, said: str) -> list[Part]:

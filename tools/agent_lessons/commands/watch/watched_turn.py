@@ -87,8 +87,8 @@ def on_the_clock(monotonic: float) -> float:
 
 def said_in(request: Json) -> str:
     """The user's last line."""
-    lines = (entry for entry in reversed(bodies.entries(request)) if entry.get("role") == "user")
-    return next((bodies.message_of(e).content for e in lines if not bodies.is_result(e)), "")
+    number = bodies.question_in(request)
+    return bodies.message_of(bodies.entries(request)[number - 1]).content if number else ""
 
 
 def results_in(request: Json) -> list[Json]:
