@@ -9,6 +9,7 @@ from agent_lessons.console import out
 from agent_lessons.record.record import Turn
 from agent_lessons.settings import Settings, checked_name
 from agent_lessons.storage.log import Entry, TurnLog
+from agent_lessons.terminal.layout import say
 from agent_lessons.terminal.screen import status_line
 from agent_lessons.terminal.sent_view import show_raw, show_sent
 from agent_lessons.text import folded, one_line, printable
@@ -48,7 +49,7 @@ def show_log(
     for entry in entries[:limit]:
         sessions[entry.lesson, entry.user, entry.session].append(entry)
     for (name, owner, which), turns in sessions.items():
-        _say(f"{name} · {owner} · session {which}", "bold")
+        say(out, f"{name} · {owner} · session {which}", "bold")
         for entry in turns:
             _print_entry(entry)
         out.print()
@@ -65,19 +66,19 @@ def show_turn(settings: Settings, turn: Turn, raw: bool, as_json: bool) -> int:
     if as_json:
         print_json(turn.as_json())
         return 0
-    _say(f"{turn.lesson} · {turn.user} · session {turn.session} · {_when(turn.time)}", "dim")
-    _say(f"You> {turn.said}", "bold")
+    say(out, f"{turn.lesson} · {turn.user} · session {turn.session} · {_when(turn.time)}", "dim")
+    say(out, f"You> {turn.said}", "bold")
     if raw:
         show_raw(turn, settings, out)
     else:
         show_sent(turn, out, raw_command="--raw")
     out.print()
     for step in turn.steps:
-        _say(f"  {step.label}: {one_line(step.text, 300)}", "cyan")
+        say(out, f"  {step.label}: {one_line(step.text, 300)}", "cyan")
     for words, style in [(turn.reply, "bold"), *((note, "yellow") for note in turn.notes)]:
-        _say(words, style)
-    _say(turn.error, "red")
-    _say(f"{status_line(turn)}\n{turn.link}" if turn.calls else "", "dim")
+        say(out, words, style)
+    say(out, turn.error, "red")
+    say(out, f"{status_line(turn)}\n{turn.link}" if turn.calls else "", "dim")
     return 0
 
 
@@ -98,8 +99,3 @@ def _print_entry(entry: Entry) -> None:
 
 def _when(time: str) -> str:
     return time[:16].replace("T", " ")
-
-
-def _say(text: str, style: str) -> None:
-    if text:
-        out.print(Text(printable(text), style), soft_wrap="://" in text or not out.is_terminal)

@@ -1,4 +1,4 @@
-"""What the screens of replay, blame and test have in common."""
+"""What every screen that shows a turn has in common."""
 
 from agent_lessons.text import one_line, printable
 from rich.console import Console
@@ -23,6 +23,8 @@ def clipped(screen: Console, text: str, width: int, most_lines: int, style: str 
 
 def say(screen: Console, text: str, style: str = "") -> None:
     """A line with a link or a command is never broken, so that it can still be used."""
+    if not text:
+        return
     unbroken = "://" in text or text.lstrip().startswith("lessons ") or not screen.is_terminal
     screen.print(Text(printable(text), style), soft_wrap=unbroken)
 

@@ -7,6 +7,7 @@ from agent_lessons import console
 from agent_lessons.record.record import Call, Turn
 from agent_lessons.services.models import template
 from agent_lessons.settings import Settings
+from agent_lessons.terminal.layout import say
 from agent_lessons.text import count, one_line, printable
 from rich.console import Console
 from rich.table import Table
@@ -22,13 +23,13 @@ def show_sent(turn: Turn, screen: Console = console.err, raw_command: str = "/ra
             screen.print(_table(call))
         else:
             for number, mark, role, text in _rows(call):
-                _say(screen, f"{number:>3} {mark:9}{role:10}{text}")
+                say(screen, f"{number:>3} {mark:9}{role:10}{text}")
         for mend in call.mends:
-            _say(screen, f"The course {mend}.", "yellow")
+            say(screen, f"The course {mend}.", "yellow")
         if call.template_words:
             words = count(len(call.template_words.split()), "word")
             start = one_line(call.template_words, 60)
-            _say(screen, f'The chat template adds {words}: "{start}". See {raw_command}.', "yellow")
+            say(screen, f'The chat template adds {words}: "{start}". See {raw_command}.', "yellow")
 
 
 def show_raw(turn: Turn, settings: Settings, screen: Console = console.err) -> None:
@@ -36,14 +37,14 @@ def show_raw(turn: Turn, settings: Settings, screen: Console = console.err) -> N
         if call.local:
             _show_reading(call, settings, screen)
         else:
-            _say(screen, json.dumps(call.request, indent=2, ensure_ascii=False))
+            say(screen, json.dumps(call.request, indent=2, ensure_ascii=False))
             unseen = "The server's chat template turns it into one text, which cannot be seen."
-            _say(screen, f"That is the JSON body sent to {call.url}.\n{unseen}", "dim")
+            say(screen, f"That is the JSON body sent to {call.url}.\n{unseen}", "dim")
 
 
 def _with_headings(turn: Turn, screen: Console) -> Iterator[Call]:
     if not turn.calls:
-        _say(screen, "No request is recorded for this turn.")
+        say(screen, "No request is recorded for this turn.")
     for number, call in enumerate(turn.calls, 1):
         facts = [f"Request {number} of {len(turn.calls)}", call.agent, call.model]
         sent = count(len(call.messages), "message")
@@ -51,7 +52,7 @@ def _with_headings(turn: Turn, screen: Console) -> Iterator[Call]:
         facts += [f"{sent} sent, {dropped:,} dropped" if dropped else sent]
         facts += [f"{call.tokens_in:,} tokens in" if call.tokens_in else "", "failed" * call.failed]
         facts += ["wrote the reply" * (number == turn.reply_call and len(turn.calls) > 1)]
-        _say(screen, "\n" + " · ".join(filter(None, facts)), "bold")
+        say(screen, "\n" + " · ".join(filter(None, facts)), "bold")
         yield call
 
 
@@ -71,11 +72,7 @@ def _show_reading(call: Call, settings: Settings, screen: Console) -> None:
     screen.print(Text.assemble(f"The model read this one text: {reading.tokens:,} tokens.\n", key))
     if call.tokens_in not in (None, reading.tokens):
         changed = "the model or its template has changed since, so this text is not exact."
-        _say(screen, f"At the time it counted {call.tokens_in:,}: {changed}", "yellow")
-
-
-def _say(screen: Console, text: str, style: str = "") -> None:
-    screen.print(Text(printable(text), style), soft_wrap=not screen.is_terminal)
+        say(screen, f"At the time it counted {call.tokens_in:,}: {changed}", "yellow")
 
 
 def _table(call: Call) -> Table:
