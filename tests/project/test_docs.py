@@ -11,7 +11,8 @@ from harness import ROOT
 import pytest
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+CHAPTERS = sorted((ROOT / "docs" / "course").glob("*.md"))
+each_page = pytest.mark.parametrize("page", PAGES + CHAPTERS, ids=lambda page: page.name)
 
 
 def text_of(page):
@@ -65,8 +66,7 @@ def test_each_docstring_has_its_sections(lesson):
 
 @pytest.mark.parametrize("lesson", catalog.originals(), ids=lambda lesson: lesson.number)
 def test_the_book_explains_each_lesson_and_quotes_its_real_code(lesson):
-    book = "\n".join(text_of(page) for page in PAGES if page.name[0].isdigit())
-    [section] = re.findall(rf"(?ms)^## {lesson.number}\. .*?\?$(.*?)^(?:## |Next)", book)
+    section = text_of(ROOT / "docs" / "course" / f"{lesson.name}.md")
     assert all(part in section for part in ("A real run.", "A common mistake.", "<details>"))
     quoted = "".join(re.findall(r"(?s)```python\n(.*?)```", section)).splitlines()
     source = [line.strip() for line in text_of(lesson.path).splitlines()]
