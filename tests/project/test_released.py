@@ -1,13 +1,12 @@
 """The sixteen lesson files of the first release, unchanged in released/, still work."""
 
 import json
-from pathlib import Path
 
 from agent_lessons.testing import Reply
 from harness import ROOT, call, of_kind, roots, said, system_of
 import pytest
 
-RELEASED = {path.name[:2]: path for path in sorted(Path(__file__).parent.glob("released/*.py"))}
+RELEASED = {path.name[:2]: path for path in sorted((ROOT / "tests/released").glob("*.py"))}
 BOOKING = '{"city":"Porto","travellers":1,"day":null}'
 # For each: the script, what is printed, and what the last request holds after three lines.
 LESSONS = {
