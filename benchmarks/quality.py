@@ -21,8 +21,7 @@ from typing import IO
 from agent_lessons import console
 from agent_lessons.commands import catalog
 from agent_lessons.commands.catalog import LessonFile
-from agent_lessons.commands.child import NEW_SESSION, DrivenLesson
-from agent_lessons.commands.child_server import ServedLesson
+from agent_lessons.commands.child import NEW_SESSION, DrivenLesson, ServedLesson
 from agent_lessons.errors import LessonError
 from agent_lessons.record.record import Turn
 from agent_lessons.services import endpoint

@@ -8,7 +8,7 @@ import shutil
 import subprocess
 import threading
 
-from agent_lessons.commands.child_server import ServedLesson
+from agent_lessons.commands.child import ServedLesson
 from agent_lessons.testing import Reply
 from harness import call, of_kind, path_of, posix_only, roots, said, until
 import httpx2

@@ -1,5 +1,8 @@
 """`lessons up`, `lessons status` and `lessons down`."""
 
+from argparse import ArgumentParser
+
+from agent_lessons.commands.arguments import course_settings
 from agent_lessons.errors import LessonError
 from agent_lessons.services import endpoint, phoenix
 from agent_lessons.services.background import started_services
@@ -8,6 +11,18 @@ from agent_lessons.services.models.model_files import embedding_model
 from agent_lessons.services.phoenix_api import PhoenixApi
 from agent_lessons.settings import Api, Settings
 from agent_lessons.text import printable
+
+
+def add_up(parser: ArgumentParser) -> None:
+    parser.set_defaults(carry_out=lambda _: up(course_settings()))
+
+
+def add_status(parser: ArgumentParser) -> None:
+    parser.set_defaults(carry_out=lambda _: status(course_settings()))
+
+
+def add_down(parser: ArgumentParser) -> None:
+    parser.set_defaults(carry_out=lambda _: down(course_settings()))
 
 
 def up(settings: Settings) -> int:

@@ -1,11 +1,14 @@
 """`lessons env`: settings on standard output, and nothing else, so that a shell can take them."""
 
+from argparse import ArgumentParser
 from collections.abc import Callable
 import os
+import sys
 from typing import get_args
 
 from agent_lessons import console
 from agent_lessons.commands import quoting
+from agent_lessons.commands.arguments import course_settings
 from agent_lessons.commands.watch import reach
 from agent_lessons.errors import UsageError
 from agent_lessons.services import phoenix
@@ -18,6 +21,16 @@ _LINES: dict[str, Callable[[str, str], str]] = {
     "powershell": lambda name, value: f"$env:{name} = {quoting.for_powershell(value)}",
     "dotenv": lambda name, value: f"{name}={quoting.for_dotenv(value)}",
 }
+
+
+def add_env(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--format",
+        choices=list(_LINES),
+        default="powershell" if sys.platform == "win32" else "sh",
+        help="for a shell, or for a .env file (%(default)s)",
+    )
+    parser.set_defaults(carry_out=lambda asked: print_settings(course_settings(), asked.format))
 
 
 def print_settings(settings: Settings, form: str) -> int:

@@ -1,5 +1,6 @@
 """`lessons new`: a small project of the learner's own."""
 
+from argparse import ArgumentParser
 import os
 from pathlib import Path
 import re
@@ -12,6 +13,11 @@ from agent_lessons.text import printable
 TEMPLATE = Path(__file__).parents[1] / "content" / "project-template"
 FILES = ("agent.py", "test_agent.py", "pyproject.toml", ".env.example", ".gitignore", "README.md")
 _PLACEHOLDER = "my-agent"
+
+
+def add_new(parser: ArgumentParser) -> None:
+    parser.add_argument("folder", type=Path, metavar="DIR", help="where to write it")
+    parser.set_defaults(carry_out=lambda asked: new(asked.folder))
 
 
 def new(folder: Path) -> int:

@@ -1,5 +1,6 @@
 """Removes the course's conversations, memories, log and traces, and nothing else."""
 
+from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from urllib.parse import quote
 from agent_lessons import console
 from agent_lessons.agno_support.db import OWNER_TOPIC, table
 from agent_lessons.commands import catalog
+from agent_lessons.commands.arguments import course_settings
 from agent_lessons.errors import LessonError, UsageError
 from agent_lessons.record.session import id_parts
 from agent_lessons.services import phoenix
@@ -39,6 +41,23 @@ class Scope:
     @property
     def whose(self) -> str:
         return f"of {self.user}" if self.user else "of all users"
+
+
+def add_reset(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--lesson", metavar="NN|FILE", help="only this lesson's, or your own file's"
+    )
+    whose = parser.add_mutually_exclusive_group()
+    whose.add_argument("--user", metavar="NAME", help="only this user's")
+    whose.add_argument(
+        "--everyone", action="store_true", help="every user's, on shared servers too"
+    )
+    parser.add_argument("--yes", action="store_true", help="do not ask")
+    parser.set_defaults(carry_out=_reset)
+
+
+def _reset(asked: Namespace) -> int:
+    return reset(course_settings(), asked.lesson, asked.user, asked.everyone, asked.yes)
 
 
 def reset(

@@ -1,10 +1,13 @@
 """`lessons log` and `lessons show`."""
 
+from argparse import ArgumentParser, Namespace
 from collections import defaultdict
 import json
 from typing import Any
 
 from agent_lessons import console
+from agent_lessons.commands import catalog
+from agent_lessons.commands.arguments import course_settings, on_a_turn, positive
 from agent_lessons.console import out
 from agent_lessons.record.record import Turn
 from agent_lessons.settings import Settings, checked_name
@@ -19,30 +22,42 @@ ON_A_SCREEN = 20
 SHORT_ID = 8
 
 
-def find(settings: Settings, wanted: str, user: str | None = None) -> Turn:
-    return TurnLog(settings).find(wanted, _whose(settings, user))
+def add_log(parser: ArgumentParser) -> None:
+    parser.add_argument("text", nargs="?", default="", metavar="TEXT", help="only turns with this")
+    parser.add_argument("--lesson", metavar="NN|FILE", help="only this lesson's")
+    parser.add_argument("--session", metavar="NAME", help="only this session's")
+    parser.add_argument("--user", metavar="NAME", help="only this user's")
+    parser.add_argument("--limit", type=positive, metavar="N", help="how many (20; all, as JSON)")
+    parser.add_argument("--json", action="store_true", help="print them as JSON")
+    parser.set_defaults(carry_out=_show_log)
+
+
+def add_show(parser: ArgumentParser) -> None:
+    on_a_turn(parser)
+    parser.add_argument("--raw", action="store_true", help="as the one text that the model read")
+    parser.add_argument("--json", action="store_true", help="print the whole record as JSON")
+    parser.set_defaults(carry_out=_show_turn)
+
+
+def turn_asked_for(asked: Namespace) -> tuple[Settings, Turn]:
+    """For a command with the arguments of `on_a_turn`."""
+    settings = course_settings()
+    return settings, TurnLog(settings).find(asked.id, _whose(settings, asked.user))
 
 
 def print_json(value: Any) -> None:
     print(json.dumps(value, indent=2))
 
 
-def show_log(
-    settings: Settings,
-    text: str,
-    limit: int | None,
-    as_json: bool,
-    lesson: str | None,
-    session: str | None,
-    user: str | None,
-) -> int:
-    limit = limit or (None if as_json else ON_A_SCREEN)
-    session = None if session is None else checked_name("--session", session)
-    only = {"lesson": lesson, "session": session, "user_id": _whose(settings, user)}
+def _show_log(asked: Namespace) -> int:
+    lesson, settings = asked.lesson and catalog.name_of(asked.lesson), course_settings()
+    text, limit = asked.text, asked.limit or (None if asked.json else ON_A_SCREEN)
+    session = None if asked.session is None else checked_name("--session", asked.session)
+    only = {"lesson": lesson, "session": session, "user_id": _whose(settings, asked.user)}
     entries = TurnLog(settings).entries(None if text or not limit else limit + 1, **only)
     if wanted := folded(text):
         entries = [e for e in entries if wanted in folded(f"{e.said}\n{e.reply}\n{e.error}")]
-    if as_json:
+    if asked.json:
         print(json.dumps([entry._asdict() for entry in entries[:limit]]))
         return 0
     sessions = defaultdict(list)
@@ -54,7 +69,7 @@ def show_log(
             _print_entry(entry)
         out.print()
     if not entries:
-        filtered = text or lesson or session or user
+        filtered = text or lesson or session or asked.user
         console.note("No saved turn matches." if filtered else "No turn is saved yet.")
     else:
         older = " --limit N lists older turns." if limit and len(entries) > limit else ""
@@ -62,13 +77,14 @@ def show_log(
     return 0
 
 
-def show_turn(settings: Settings, turn: Turn, raw: bool, as_json: bool) -> int:
-    if as_json:
+def _show_turn(asked: Namespace) -> int:
+    settings, turn = turn_asked_for(asked)
+    if asked.json:
         print_json(turn.as_json())
         return 0
     say(out, f"{turn.lesson} · {turn.user} · session {turn.session} · {_when(turn.time)}", "dim")
     say(out, f"You> {turn.said}", "bold")
-    if raw:
+    if asked.raw:
         show_raw(turn, settings, out)
     else:
         show_sent(turn, out, raw_command="--raw")

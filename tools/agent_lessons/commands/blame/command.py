@@ -1,9 +1,11 @@
 """`lessons blame` and /blame."""
 
+from argparse import ArgumentParser, Namespace
 from dataclasses import dataclass
 from functools import partial
 
 from agent_lessons import console
+from agent_lessons.commands.arguments import on_a_call, positive
 from agent_lessons.commands.blame import screen
 from agent_lessons.commands.blame.asking import Asking
 from agent_lessons.commands.blame.logprobs import LocalModel, Logprobs
@@ -11,7 +13,7 @@ from agent_lessons.commands.blame.parts import divide
 from agent_lessons.commands.blame.search import usual_calls
 from agent_lessons.commands.blame.verdict import MOST_CALLS, Blame, Measure, examine
 from agent_lessons.commands.replay.resend import Destination, call_number
-from agent_lessons.commands.saved import print_json
+from agent_lessons.commands.saved import print_json, turn_asked_for
 from agent_lessons.errors import LessonError, UsageError
 from agent_lessons.record.record import Call, Json, Turn
 from agent_lessons.record.why import find
@@ -29,6 +31,22 @@ class Asked:
     most_calls: int | None = None
     yes: bool = False
     as_json: bool = False
+
+
+def add_blame(parser: ArgumentParser) -> None:
+    on_a_call(parser)
+    parser.add_argument(
+        "text", nargs="?", default="", metavar="TEXT", help="only these words of it"
+    )
+    parser.add_argument("--max-calls", type=positive, metavar="N", help="stop at N calls (40)")
+    parser.add_argument("--yes", action="store_true", help="do not ask, even if calls cost money")
+    parser.add_argument("--json", action="store_true", help="print the parts as JSON")
+    parser.set_defaults(carry_out=_in_a_shell)
+
+
+def _in_a_shell(asked: Namespace) -> int:
+    how = Asked(asked.text, asked.call, asked.max_calls, asked.yes, asked.json)
+    return blame(*turn_asked_for(asked), how)
 
 
 def _in_a_chat(chat: Chat, text: str) -> None:

@@ -1,30 +1,39 @@
 """`lessons keep`."""
 
-from collections.abc import Iterator, Sequence
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
 from pathlib import Path
 import shlex
 
 from agent_lessons import console
+from agent_lessons.commands.arguments import on_a_turn, repeated
 from agent_lessons.commands.blame.parts import divide
 from agent_lessons.commands.cases.case import Case
 from agent_lessons.commands.cases.file import add_case
+from agent_lessons.commands.saved import turn_asked_for
 from agent_lessons.errors import UsageError
 from agent_lessons.record.record import Turn
-from agent_lessons.settings import Settings, make_folder
+from agent_lessons.settings import make_folder
 from agent_lessons.storage.log import TurnLog
 from agent_lessons.terminal.commands import is_command
 from agent_lessons.terminal.layout import say
 from agent_lessons.text import count, one_line, redacted, storable
 
 
-def keep(
-    settings: Settings,
-    turn: Turn,
-    path: Path,
-    expect: Sequence[str],
-    reject: Sequence[str],
-    tools: Sequence[str],
-) -> int:
+def add_keep(parser: ArgumentParser) -> None:
+    on_a_turn(parser)
+    repeated(parser, "--expect", "TEXT", "the last reply must say this")
+    repeated(parser, "--reject", "TEXT", "the last reply must not say this")
+    repeated(parser, "--tool", "NAME", "the last turn must call this tool")
+    parser.add_argument(
+        "--cases", type=Path, default="cases.toml", metavar="PATH", help="if not cases.toml"
+    )
+    parser.set_defaults(carry_out=_keep)
+
+
+def _keep(asked: Namespace) -> int:
+    settings, turn = turn_asked_for(asked)
+    path, expect, reject, tools = asked.cases, asked.expect, asked.reject, asked.tool
     log = TurnLog(settings)
     checks = (
         tuple(redacted(storable(text)) for text in texts) for texts in (expect, reject, tools)

@@ -1,5 +1,6 @@
 """`lessons test`: each run of a case gets a new process and an empty database."""
 
+from argparse import ArgumentParser, Namespace
 import ast
 from collections.abc import Mapping
 from contextlib import suppress
@@ -9,6 +10,8 @@ from pathlib import Path
 import tempfile
 
 from agent_lessons import console
+from agent_lessons.commands import catalog
+from agent_lessons.commands.arguments import positive
 from agent_lessons.commands.cases.case import Case, Result, Run, tools_called
 from agent_lessons.commands.cases.experiment import log_experiment
 from agent_lessons.commands.cases.file import read_cases
@@ -26,6 +29,20 @@ from rich.padding import Padding
 from rich.text import Text
 
 _INDENT = 6
+
+
+def add_test(parser: ArgumentParser) -> None:
+    parser.add_argument("lesson", metavar="FILE", help="a lesson's number, or a file")
+    parser.add_argument("--times", type=positive, default=1, metavar="K", help="run each K times")
+    parser.add_argument("--json", action="store_true", help="print the results as JSON")
+    parser.add_argument(
+        "--cases", type=Path, default="cases.toml", metavar="PATH", help="if not cases.toml"
+    )
+    parser.set_defaults(carry_out=_test)
+
+
+def _test(asked: Namespace) -> int:
+    return run_cases(catalog.chatting(asked.lesson), asked.cases, asked.times, asked.json)
 
 
 def run_cases(lesson: LessonFile, path: Path, times: int, as_json: bool) -> int:

@@ -1,5 +1,6 @@
 """Runs the same turns through two real lessons, in sessions that are thrown away."""
 
+from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 import json
@@ -9,6 +10,8 @@ import sys
 import tempfile
 
 from agent_lessons import console
+from agent_lessons.commands import catalog
+from agent_lessons.commands.arguments import repeated
 from agent_lessons.commands.child import NEW_SESSION, DrivenLesson
 from agent_lessons.commands.compare import screen as compare_screen
 from agent_lessons.content.docstring import LessonFile
@@ -18,6 +21,21 @@ from agent_lessons.settings import load_settings
 from agent_lessons.terminal.commands import is_command
 
 Pair = tuple[Turn, Turn]
+
+
+def add_compare(parser: ArgumentParser) -> None:
+    parser.add_argument("lessons", nargs="*", metavar="A B", help="numbers or files (09 10)")
+    does = "a turn, in place of A's Try turns (/new starts a new session)"
+    repeated(parser, "--say", "TEXT", does, str)
+    parser.add_argument("--json", action="store_true", help="print the whole record as JSON")
+    parser.set_defaults(carry_out=_compare)
+
+
+def _compare(asked: Namespace) -> int:
+    if len(asked.lessons) not in (0, 2):
+        raise UsageError("Name two lessons, as in `compare 02 03`, or none for 09 and 10.")
+    first, second = asked.lessons or ("09", "10")
+    return compare((catalog.chatting(first), catalog.chatting(second)), asked.say, asked.json)
 
 
 def compare(lessons: tuple[LessonFile, LessonFile], say: Sequence[str], as_json: bool) -> int:

@@ -1,5 +1,6 @@
 """`lessons exercise`, `lessons check` and `lessons solution`."""
 
+from argparse import ArgumentParser
 from contextlib import suppress
 import os
 from pathlib import Path
@@ -7,6 +8,7 @@ import textwrap
 
 from agent_lessons import console
 from agent_lessons.commands import catalog
+from agent_lessons.commands.arguments import course_settings
 from agent_lessons.commands.catalog import LessonFile
 from agent_lessons.commands.exercises import real_work  # noqa: F401 (it adds to EXERCISES)
 from agent_lessons.commands.exercises.answers import answers, edited
@@ -23,6 +25,22 @@ from rich.table import Table
 from rich.text import Text
 
 FOLDER = Path("exercises")
+
+
+def add_exercise(parser: ArgumentParser) -> None:
+    parser.add_argument("lesson", metavar="NN", help="a lesson's number")
+    parser.set_defaults(carry_out=lambda asked: hand_out(asked.lesson))
+
+
+def add_check(parser: ArgumentParser) -> None:
+    parser.add_argument("lesson", metavar="NN", help="a lesson's number")
+    parser.add_argument("file", nargs="?", type=Path, metavar="FILE", help="if not in exercises/")
+    parser.set_defaults(carry_out=lambda asked: check(asked.lesson, asked.file, course_settings()))
+
+
+def add_solution(parser: ArgumentParser) -> None:
+    parser.add_argument("lesson", metavar="NN", help="a lesson's number")
+    parser.set_defaults(carry_out=lambda asked: show_solution(asked.lesson))
 
 
 def hand_out(number: str) -> int:

@@ -10,7 +10,7 @@ import subprocess
 import sys
 from tempfile import TemporaryDirectory
 
-from agent_lessons.commands.child_server import ServedLesson
+from agent_lessons.commands.child import ServedLesson
 from agent_lessons.commands.exercises.experiments import ExperimentServer
 from agent_lessons.errors import LessonError
 from agent_lessons.testing import Json, Reply, Server, Span, without_settings

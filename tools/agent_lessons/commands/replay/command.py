@@ -1,44 +1,52 @@
 """`lessons replay`. A replay is a trace, and no turn: it stays out of the log."""
 
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass
 import json
 
 from agent_lessons import console
+from agent_lessons.commands.arguments import on_a_call, positive, repeated, words
 from agent_lessons.commands.replay import screen
 from agent_lessons.commands.replay.changes import Changed, changed
 from agent_lessons.commands.replay.resend import Destination, call_number
-from agent_lessons.commands.saved import print_json
+from agent_lessons.commands.saved import print_json, turn_asked_for
 from agent_lessons.errors import LessonError
 from agent_lessons.record.record import Call, Json, Turn
 from agent_lessons.services import phoenix
-from agent_lessons.settings import Settings
 from agent_lessons.tracing.llm_span import llm_attributes
 from agent_lessons.tracing.provider import Tracing
 from agent_lessons.wire import notices
 from opentelemetry import trace
 
 
-@dataclass(frozen=True)
-class Asked:
-    call: int | None
-    without: list[int]
-    texts: list[tuple[int, str]]
-    model: str | None
-    times: int
-    as_json: bool
+def add_replay(parser: ArgumentParser) -> None:
+    on_a_call(parser)
+    repeated(parser, "--without", "N", "leave out message N", positive)
+    repeated(parser, "--set", "N=TEXT", "send TEXT as message N", _new_text)
+    parser.add_argument("--model", type=words, metavar="M", help="ask this model")
+    parser.add_argument("--times", type=positive, default=1, metavar="K", help="ask K times")
+    parser.add_argument("--json", action="store_true", help="print the replies as JSON")
+    parser.set_defaults(carry_out=_replay)
 
 
-def replay(settings: Settings, turn: Turn, asked: Asked) -> int:
+def _new_text(given: str) -> tuple[int, str]:
+    number, _, text = given.partition("=")
+    if not text.strip():
+        raise ArgumentTypeError('give a number and its new text, as in --set 1="Be brief."')
+    return positive(number.strip()), text
+
+
+def _replay(asked: Namespace) -> int:
+    settings, turn = turn_asked_for(asked)
     number = call_number(turn, asked.call)
     original = turn.calls[number - 1]
-    change = changed(original.request, asked.without, asked.texts)
+    change = changed(original.request, asked.without, asked.set)
     destination = Destination.of(settings, original, asked.model)
     notes = [*change.notes, *destination.notes()]
     for note in notes:
         console.warn(note)
-    if not asked.as_json:
+    if not asked.json:
         screen.show_change(turn, number, change, destination.model)
     with suppress(LessonError):  # the replay can go on, and its delivery will say why not
         phoenix.ensure_started(settings)
@@ -56,7 +64,7 @@ def replay(settings: Settings, turn: Turn, asked: Asked) -> int:
             calls, links = [c for c, _ in made], [tracing.link("traces", t) for _, t in made]
             notes += (later := list(dict.fromkeys(n for c in calls for n in _remarks(c))))
             groups = Counter(call.reply.text.strip() for call in calls if not call.error)
-            if asked.as_json:
+            if asked.json:
                 about = {"id": turn.trace_id, "call": number, "original": original.reply.text}
                 about |= {"without": change.without, "set": change.texts, "notes": notes}
                 about |= {"model": destination.model, "url": destination.url}

@@ -1,5 +1,6 @@
 """`lessons watch`: any script, with a model and Phoenix supplied, and its calls recorded."""
 
+from argparse import PARSER, ArgumentParser
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 import os
@@ -11,6 +12,7 @@ from unittest.mock import patch
 from urllib.parse import quote
 
 from agent_lessons import console
+from agent_lessons.commands import catalog
 from agent_lessons.commands.watch import agno_runs, reach, script, sending
 from agent_lessons.commands.watch.grouping import Grouping
 from agent_lessons.commands.watch.models import Models
@@ -24,6 +26,15 @@ from agent_lessons.storage.log import TurnLog
 from agent_lessons.text import count
 from dotenv import load_dotenv
 from opentelemetry.trace import format_trace_id
+
+
+def add_watch(parser: ArgumentParser) -> None:
+    parser.usage = "lessons watch [-h] FILE [ARG]..."
+    # One argument, because argparse would take a "--" after FILE for its own.
+    parser.add_argument(
+        "script", nargs=PARSER, metavar="FILE", help="the script, then its arguments"
+    )
+    parser.set_defaults(carry_out=lambda asked: watch(asked.script, catalog.course_folder()))
 
 
 def watch(command: list[str], course_folder: Path) -> int:
