@@ -28,6 +28,11 @@ class ToolCall(str):
         """As the chat completions API has it."""
         return {"type": "function", "function": {"name": self.name, "arguments": self.arguments}}
 
+    @classmethod
+    def __get_pydantic_core_schema__(cls, *_: object) -> Json:
+        """So that a turn can be read back from its JSON."""
+        return {"type": "function-plain", "function": {"type": "no-info", "function": cls}}
+
 
 @dataclass(frozen=True, slots=True)
 class Message:
