@@ -1,0 +1,92 @@
+"""Lesson 07: a typed record instead of prose.
+
+When code reads the reply, ask for JSON that fits a schema, and validate it. This job is stateless
+on purpose. No line needs another, so nothing is replayed, and many lines can go at once.
+
+Run
+    uv run 07-structured-output.py
+    uv run 07-structured-output.py < requests.txt        (one a line, four at a time)
+
+Try
+    > Two of us want to go to Porto on Friday.
+    > I need a ticket to Faro, just for me.
+    > What a lovely morning!
+
+Observe in Phoenix
+    - Each request is the system prompt and one line, with the schema among its parameters.
+    - Piped lines overlap in time, yet their records are printed in order.
+    - For a line that is no booking, the model's "kind" says so, and the record is null.
+    - A reply that does not fit the schema is a failed trace.
+
+Reset
+    uv run tools/reset_data.py --lesson 07
+"""
+
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Literal
+
+from agent_lessons import TurnFailed, client_limits, model_id, start
+from openai import OpenAI
+from openinference.instrumentation.openai import OpenAIInstrumentor
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+# The schema fixes the reply's shape. Not every server shows it to the model, so the prompt
+# still says what each field means.
+SYSTEM = """Turn the line into one line of JSON. First say what kind of line it is. If someone \
+wants to travel, give the booking: the city they go to, the number of travellers, and the day \
+(null if none is given). For example:
+"A friend and I need to get to Nice" gives {"kind": "travel", "booking": {"city": "Nice", \
+"travellers": 2, "day": null}}
+"Is Nice pretty?" gives {"kind": "other", "booking": null}"""
+
+
+class Booking(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    city: str
+    travellers: int = Field(ge=1)
+    day: str | None
+
+
+class Reading(BaseModel):
+    """A model has to fill in what it is given, so give it a way to say "no booking"."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    kind: Literal["travel", "other"]  # first, because fields are written in order
+    booking: Booking | None
+
+
+def extract(client: OpenAI, line: str) -> str:
+    schema = Reading.model_json_schema()
+    response = client.chat.completions.create(
+        model=model_id(),
+        messages=[{"role": "system", "content": SYSTEM}, {"role": "user", "content": line}],
+        response_format={
+            "type": "json_schema",
+            "json_schema": {"name": "Reading", "schema": schema, "strict": True},
+        },
+    )
+    try:  # a server may ignore the schema, and a reply may be cut short
+        reading = Reading.model_validate_json(response.choices[0].message.content or "")
+    except ValidationError as error:
+        problems = "; ".join(" ".join([*map(str, e["loc"]), e["msg"]]) for e in error.errors())
+        raise TurnFailed(f"The reply is not a valid Booking ({problems}). Try again.") from None
+    if reading.kind == "other" or not reading.booking:
+        return "null"
+    return reading.booking.model_dump_json()
+
+
+if __name__ == "__main__":
+    with start(__file__) as lesson:
+        OpenAIInstrumentor().instrument()
+        extractor = partial(extract, OpenAI(**client_limits()))
+        if lesson.interactive:
+            lesson.chat(extractor)
+        else:
+            # Four lines are worked on at once. One printer shows their results in order.
+            with ThreadPoolExecutor(4) as workers, ThreadPoolExecutor(1) as printer:
+                for line in lesson.lines():
+                    pending = workers.submit(lesson.ask, extractor, line)
+                    printer.submit(lambda turn: lesson.show(turn.result()), pending)

@@ -1,0 +1,42 @@
+"""Lesson 09: a stateless agent, on Agno.
+
+Agno's Agent is lesson 04's class with streaming, tools and storage built in. With no database it
+keeps nothing: each request is the system prompt and your line. The system prompt is more than
+the instruction that you see here, because markdown=True adds a line to it.
+
+Run
+    uv run 09-basic-agent.py
+
+Try
+    > My name is Ada. Write a haiku about coding.
+    > What is my name?
+    > Make it funnier, in under 20 words.
+    Then type /sent.
+
+Observe in Phoenix
+    - Each line is one trace with one LLM span: its messages, output, latency and tokens.
+    - Every request has two messages. Your name and the haiku are in neither.
+    - The system message has your instruction, and Agno's line about Markdown.
+
+Reset
+    uv run tools/reset_data.py --lesson 09
+"""
+
+from agent_lessons import OpenAIChat, model_id, start
+from agno.agent import Agent
+from openinference.instrumentation.agno import AgnoInstrumentor
+
+INSTRUCTIONS = """You are a helpful assistant. Keep replies very short, and never apologise. \
+If you don't know, say: I don't know."""
+
+with start(__file__) as lesson:
+    AgnoInstrumentor().instrument()  # from here on, each run is traced in Phoenix
+
+    agent = Agent(
+        name="Helpful Assistant",
+        model=OpenAIChat(id=model_id()),  # OPENAI_MODEL_ID, or else the local model
+        instructions=INSTRUCTIONS,
+        markdown=True,
+    )
+    # With stream=True, run() yields events as the words arrive, and the chat prints them.
+    lesson.chat(lambda line: agent.run(line, stream=True))

@@ -1,0 +1,66 @@
+"""Lesson 13: tools from an MCP server, beside a Python one.
+
+The Model Context Protocol lets another program supply the tools. Agno starts that program, asks
+what it offers, and passes the calls on. Ours is short: tools/agent_lessons/timetable_server.py.
+
+Run
+    uv run 13-mcp-tools.py
+
+Try
+    > When do trains leave for Porto?
+    > How much is a ticket there?
+    Then type /sent.
+
+Observe in Phoenix
+    - The request lists both tools in the same form. The model cannot tell which is MCP's.
+    - Each call is a TOOL span, whichever process ran it.
+
+Reset
+    uv run tools/reset_data.py --lesson 13
+"""
+
+import asyncio
+import sys
+
+from agent_lessons import Lesson, OpenAIChat, model_id, start
+from agno.agent import Agent
+from agno.tools.mcp import MCPTools
+from mcp import StdioServerParameters
+from openinference.instrumentation.agno import AgnoInstrumentor
+
+FARES = {"porto": 27, "faro": 23, "coimbra": 19, "braga": 34}
+SERVER = StdioServerParameters(
+    command=sys.executable, args=["-P", "-m", "agent_lessons.timetable_server"]
+)
+INSTRUCTIONS = """You are a knowledgeable tutor who answers questions on every subject: art, \
+geography, science, anything. Answer in one sentence, from your own knowledge. When the user asks \
+for a fare, call get_fare. When the user asks when a train leaves, call departures with its \
+destination."""
+
+
+def get_fare(city: str) -> str:
+    """Get the price of a train ticket to a city."""
+    if city.lower() not in FARES:
+        raise ValueError(f"No trains go to {city}.")
+    return f"One ticket to {city} costs {FARES[city.lower()]} euros."
+
+
+async def main(lesson: Lesson) -> None:
+    # The server runs for as long as this block does. MCP tools need an async run.
+    async with lesson.connected(MCPTools(server_params=SERVER, timeout_seconds=20)) as timetable:
+        agent = Agent(
+            name="Helpful Assistant",
+            model=OpenAIChat(id=model_id()),
+            instructions=INSTRUCTIONS,
+            tools=[get_fare, timetable],
+            db=lesson.db,
+            user_id=lesson.user_id,
+            session_id=lesson.session_id,
+            add_history_to_context=True,  # lesson 10, so that "a ticket there" has a meaning
+        )
+        await lesson.achat(agent, max_tool_rounds=5, read_ahead=True)
+
+
+with start(__file__, stores=True) as lesson:
+    AgnoInstrumentor().instrument()
+    asyncio.run(main(lesson))
