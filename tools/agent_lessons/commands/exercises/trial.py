@@ -1,20 +1,16 @@
 """Runs a learner's file against the scripted server, and gives a check what it sent."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 import os
 from pathlib import Path
-import signal
-import subprocess
-import sys
 from tempfile import TemporaryDirectory
 
-from agent_lessons.commands.child import ServedLesson
+from agent_lessons.commands.child import Child, ServedLesson
 from agent_lessons.commands.exercises.experiments import ExperimentServer
 from agent_lessons.errors import LessonError
 from agent_lessons.testing import Json, Reply, Server, Span, without_settings
-import psutil
 
 TIME_LIMIT = 60
 
@@ -100,29 +96,13 @@ class Trial:
         return without_settings(os.environ) | server.settings() | places | offline | keys
 
     def _execute(self, typed: str, flags: Sequence[str], environment: dict[str, str]) -> None:
-        log = self.home / "stderr.txt"
-        with (
-            log.open("wb") as stderr,
-            subprocess.Popen(
-                [sys.executable, str(self.file), *flags],
-                env=environment,
-                cwd=self.home,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
-                stderr=stderr,
-                start_new_session=True,
-            ) as process,
-        ):
-            try:
-                process.communicate(typed.encode(), TIME_LIMIT)
-            except subprocess.TimeoutExpired:
-                raise LessonError(
-                    f"{self.file.name} was still running after {TIME_LIMIT} s, and was stopped. "
-                    "Look for a loop that never ends."
-                ) from None
-            finally:
-                _end_with_its_children(process)
-        if process.returncode:
+        keys, log = self.home / "stdin.txt", self.home / "stderr.txt"
+        keys.write_bytes(typed.encode())
+        with keys.open("rb") as stdin, log.open("wb") as stderr:
+            options = {"env": environment, "cwd": self.home, "stdin": stdin, "stderr": stderr}
+            with Child(self.file, [str(self.file), *flags], TIME_LIMIT, **options) as child:
+                status = child.wait()
+        if status:
             raise LessonError(
                 f"{self.file.name} failed: {_last_complaint(log, self.file)}\n"
                 "Put that right, and check it again."
@@ -133,20 +113,6 @@ class Trial:
 def trial_of(file: Path) -> Iterator[Trial]:
     with TemporaryDirectory(ignore_cleanup_errors=True) as home:
         yield Trial(file.resolve(), Path(home))
-
-
-def _end_with_its_children(process: subprocess.Popen[bytes]) -> None:
-    family = []
-    if process.poll() is None:
-        with suppress(psutil.NoSuchProcess):
-            family = psutil.Process(process.pid).children(recursive=True)
-    process.kill()
-    for member in family:
-        with suppress(psutil.NoSuchProcess):
-            member.kill()
-    if sys.platform != "win32":  # a child whose parent has ended is still in its process group
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal.SIGKILL)
 
 
 def _last_complaint(log: Path, file: Path) -> str:
