@@ -42,7 +42,8 @@ def print_settings(settings: Settings, form: str) -> int:
     if settings.starts_phoenix:
         phoenix.ensure_ready(settings)
     variables |= reach.phoenix_variables(settings)
-    withheld += ["PHOENIX_API_KEY"] * bool(settings.phoenix_key)
+    if settings.phoenix_key:
+        withheld.append("PHOENIX_API_KEY")
     if bypass := os.environ.get("no_proxy"):  # or curl would ask a proxy for this machine
         variables["no_proxy"] = bypass
     for name, value in variables.items():

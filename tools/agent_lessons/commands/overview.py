@@ -49,7 +49,7 @@ def show_course() -> int:
         if part := catalog.PARTS.get(lesson.number):
             table.add_row("", part, style="bold")
         passed, ran = (progress.has(settings, lesson.name, what) for what in ("passed", "ran"))
-        tick = Text("passed" if passed else "ran" * ran, "green")
+        tick = Text("passed" if passed else "ran" if ran else "", "green")
         table.add_row(Text(lesson.number, "cyan"), lesson.idea, tick)
         to_run += [] if passed or ran else [lesson.number]
         to_pass += [lesson.number] if place and ran and not passed else []

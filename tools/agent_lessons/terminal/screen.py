@@ -7,7 +7,7 @@ from agent_lessons import console
 from agent_lessons.record.events import Approval, Event, Finished, Waiting, Words
 from agent_lessons.record.record import Step, Turn
 from agent_lessons.terminal import keyboard
-from agent_lessons.terminal.approval import question
+from agent_lessons.terminal.layout import question
 from agent_lessons.terminal.markdown import MarkdownStream
 from agent_lessons.text import count, one_line, printable, redacted
 from rich.text import Text

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from agent_lessons.console import out
 from agent_lessons.record.record import Call, Message, Turn
-from agent_lessons.text import count, one_line, printable
+from agent_lessons.terminal.layout import clipped, heading, is_unicode, two_columns
+from agent_lessons.text import count, printable
 from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
@@ -25,15 +26,10 @@ def show_turn(names: Names, number: int, pair: tuple[Turn, Turn], new_session: b
         key = [(f"   {_sign(mark)} {mark}", style) for mark, style in _MARK_STYLES.items()]
         out.print(Text.assemble(("What each model was sent:", "dim"), *key))
     out.print()
-    title = f"Turn {number}{', in a new session' if new_session else ''}: "
-    said = one_line(printable(pair[0].said), out.width - len(title) - 6)
-    out.rule(Text.assemble((title, "dim"), (said, "bold")), align="left", style="dim")
+    heading(out, f"Turn {number}{', in a new session' if new_session else ''}: ", pair[0].said)
 
-    width = (out.width - 3) // 2
+    grid, width = two_columns(out)
     sides = list(zip(names, pair, _SIDE_STYLES, strict=True))
-    grid = Table.grid(padding=(0, 3, 0, 0))
-    for _ in sides:
-        grid.add_column(width=width, overflow="fold")
     grid.add_row(*(Text(printable(name), f"bold {style}") for name, _, style in sides))
     grid.add_row(*(Group(*_sent(turn, width)) for turn in pair))
     grid.add_row(*(Text(_tokens(turn, " tokens in"), style) for _, turn, style in sides))
@@ -51,11 +47,8 @@ def show_tokens(names: Names, pairs: Sequence[tuple[Turn, Turn]]) -> None:
     """Every turn on one scale, so that a request that grows looks like it."""
     out.print()
     out.rule(Text("Input tokens by turn", "bold"), align="left", style="dim")
-    width = (out.width - 3) // 2
+    grid, width = two_columns(out)
     most = max(turn.tokens_in or 0 for pair in pairs for turn in pair)
-    grid = Table.grid(padding=(0, 3, 0, 0))
-    for _ in names:
-        grid.add_column(width=width, overflow="fold")
     grid.add_row(
         *(Text(printable(n), f"bold {s}") for n, s in zip(names, _SIDE_STYLES, strict=True))
     )
@@ -97,22 +90,17 @@ def _sent(turn: Turn, width: int) -> Iterator[RenderableType]:
 
 
 def _row(message: Message, width: int, most_lines: int) -> RenderableType:
-    style = _MARK_STYLES[message.mark]
-    words = Text(one_line(printable(message.text), 10 * width))
-    lines = list(words.wrap(out, width - 12))
-    if len(lines) > most_lines:
-        tail = " ".join(line.plain for line in lines[most_lines - 1 :])
-        lines[most_lines - 1 :] = [Text(one_line(tail, width - 12))]
+    words, style = clipped(out, message.text, width - 12, most_lines), _MARK_STYLES[message.mark]
     row = Table.grid()
     row.add_column(width=12)
     row.add_column(overflow="fold")
-    row.add_row(f"{_sign(message.mark)} {message.role}", Text("\n").join(lines), style=style)
+    row.add_row(f"{_sign(message.mark)} {message.role}", words, style=style)
     return row
 
 
 def _later_call(call: Call, first: Call, width: int) -> Text:
     what = call.agent if call.agent != first.agent else call.messages[-1].text
-    return Text(one_line(printable(f"  then a call: {what}"), width), "dim")
+    return clipped(out, f"then a call: {what}", width, 1, "dim")
 
 
 def _reply(turn: Turn, width: int) -> Iterator[Text]:
@@ -143,4 +131,4 @@ def _bar(turn: Turn, most: int, width: int, style: str) -> Text:
 
 
 def _sign(name: str) -> str:
-    return (_SIGNS if out.encoding.startswith("utf") else _SIGNS | _PLAIN_SIGNS)[name]
+    return (_SIGNS if is_unicode(out) else _SIGNS | _PLAIN_SIGNS)[name]

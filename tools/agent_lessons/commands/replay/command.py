@@ -81,9 +81,12 @@ def _replay(asked: Namespace) -> int:
 
 
 def _remarks(call: Call) -> list[str]:
+    if call.error:
+        return []
     remarks = [*notices.about(call), *(f"The course {mend}." for mend in call.mends)]
-    not_run = ["The model asked for a tool. A replay shows the call, and never runs it."]
-    return [] if call.error else remarks + not_run * bool(call.reply.tool_calls)
+    if call.reply.tool_calls:
+        remarks.append("The model asked for a tool. A replay shows the call, and never runs it.")
+    return remarks
 
 
 def _as_json(call: Call, trace_id: str, link: str) -> Json:

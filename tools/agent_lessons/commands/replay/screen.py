@@ -7,7 +7,7 @@ from itertools import groupby
 from agent_lessons.commands.replay.changes import Changed
 from agent_lessons.console import out
 from agent_lessons.record.record import Call, Turn
-from agent_lessons.terminal.layout import clipped, heading, say
+from agent_lessons.terminal.layout import clipped, heading, say, two_columns
 from agent_lessons.text import count, printable
 from rich.console import Group
 from rich.table import Table
@@ -60,9 +60,7 @@ def show_replies(
     links: Sequence[str],
 ) -> None:
     if groups:
-        grid = Table.grid(padding=(0, 3, 0, 0))
-        for _ in range(2):
-            grid.add_column(width=(out.width - 3) // 2, overflow="fold")
+        grid, _ = two_columns(out)
         grid.add_row(_title("Old reply", original, "cyan"), _title("New reply", calls[0], "yellow"))
         old = _words(original.reply.text) if not original.error else _words(original.error, "red")
         grid.add_row(old, Group(*_grouped(groups, original.reply.text.strip())))
@@ -87,7 +85,7 @@ def _grouped(groups: Counter[str], old: str) -> Iterator[Text]:
         same = "the same as the old one" if reply == old else ""
         share = f"{times} of {groups.total()}" if groups.total() > 1 else ""
         if label := ", ".join(filter(None, (share, same))):
-            yield Text("\n" * bool(place) + f"{label}:", "yellow")
+            yield Text(f"\n{label}:" if place else f"{label}:", "yellow")
         yield _words(reply)
 
 
