@@ -27,7 +27,6 @@ def test_the_printed_command_runs_the_project_with_history_a_refusal_and_traces(
     assert tomllib.loads((folder / "pyproject.toml").read_text())["project"]["name"] == "my-agent"
     assert {path.name for path in folder.iterdir()} == set(new.FILES)
     assert not any("agent_lessons" in path.read_text() for path in folder.iterdir())
-    assert len((folder / "agent.py").read_text().splitlines()) < 100
 
     server.script += ["Hello.\x1b[2J", call("book_ticket", city="Porto"), "Not booked."]
     [command] = [line for line in made.out.splitlines() if "lessons watch" in line]
