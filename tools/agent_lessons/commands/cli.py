@@ -27,10 +27,11 @@ _COMMANDS = {
         ("compare", "compare.command", "put the same turns through two lessons, side by side"),
         ("log", "saved", "list saved turns, newest first"),
         ("show", "saved", "show every request of a saved turn"),
+        ("why", "saved", "say why the model did not know something, in a saved turn"),
         ("replay", "replay.command", "send a saved call again, with a change"),
         ("blame", "blame.command", "find what in a request caused the reply"),
         ("keep", "cases.keep", "keep a conversation as a test case"),
-        ("test", "cases.run", "run the kept cases through a lesson"),
+        ("test", "cases.run", "run the kept cases through a lesson, or a script that reads lines"),
     ],
     "build": [
         ("new", "new", "start a project of your own, which does not need the course"),

@@ -1,17 +1,22 @@
-"""`lessons log` and `lessons show`."""
+"""`lessons log`, `lessons show` and `lessons why`."""
 
 from argparse import ArgumentParser, Namespace
 from collections import defaultdict
+from dataclasses import replace
 import json
 from typing import Any
 
 from agent_lessons import console
 from agent_lessons.commands import catalog
-from agent_lessons.commands.arguments import course_settings, on_a_turn, positive
+from agent_lessons.commands.arguments import course_settings, on_a_turn, positive, words
+from agent_lessons.commands.blame.parts import divide
 from agent_lessons.console import out
 from agent_lessons.record.record import Turn
+from agent_lessons.record.session import Session
+from agent_lessons.record.why import why
 from agent_lessons.settings import Settings, checked_name
 from agent_lessons.storage.log import Entry, TurnLog
+from agent_lessons.terminal.chat import Chat
 from agent_lessons.terminal.layout import say
 from agent_lessons.terminal.screen import status_line
 from agent_lessons.terminal.sent_view import show_raw, show_sent
@@ -37,6 +42,12 @@ def add_show(parser: ArgumentParser) -> None:
     parser.add_argument("--raw", action="store_true", help="as the one text that the model read")
     parser.add_argument("--json", action="store_true", help="print the whole record as JSON")
     parser.set_defaults(carry_out=_show_turn)
+
+
+def add_why(parser: ArgumentParser) -> None:
+    on_a_turn(parser)
+    parser.add_argument("text", type=words, metavar="TEXT", help="a word that it should have known")
+    parser.set_defaults(carry_out=_show_why)
 
 
 def turn_asked_for(asked: Namespace) -> tuple[Settings, Turn]:
@@ -91,11 +102,36 @@ def _show_turn(asked: Namespace) -> int:
     out.print()
     for step in turn.steps:
         say(out, f"  {step.label}: {one_line(step.text, 300)}", "cyan")
-    for words, style in [(turn.reply, "bold"), *((note, "yellow") for note in turn.notes)]:
-        say(out, words, style)
+    for text, style in [(turn.reply, "bold"), *((note, "yellow") for note in turn.notes)]:
+        say(out, text, style)
     say(out, turn.error, "red")
     say(out, f"{status_line(turn)}\n{turn.link}" if turn.calls else "", "dim")
     return 0
+
+
+def _show_why(asked: Namespace) -> int:
+    from agent_lessons.storage.store import Store  # it loads Agno, which log and show do without
+
+    settings, turn = turn_asked_for(asked)
+    store = Store(replace(settings, user=turn.user), turn.lesson, console.warn)
+    is_stored = turn.session in store.session_names()  # otherwise the memories are not its own
+    chat = Chat(
+        settings, Session(turn.lesson, turn.user, turn.session), store if is_stored else None
+    )
+    verdict = why(asked.text, turn, chat.sayings(turn), was_sent_memories(turn))
+    store.close()
+    say(out, f"{verdict.name.capitalize()}. {verdict.reason}", "bold")
+    for line in verdict.evidence:
+        say(out, f"  {line}")
+    say(out, verdict.advice)
+    if verdict.name != "sent" and any(step.kind == "retrieval" for step in turn.steps):
+        say(out, "A search's ranking is not saved. /why in the chat says if a document has it.")
+    return 0
+
+
+def was_sent_memories(turn: Turn) -> bool:
+    parts = (part for call in turn.calls for part in divide(call.request, turn.said).parts)
+    return any(part.kind == "memory" for part in parts)
 
 
 def _whose(settings: Settings, user: str | None) -> str | None:
