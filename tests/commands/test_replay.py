@@ -118,3 +118,39 @@ def test_each_api_keeps_its_own_shape():
 def test_a_change_that_cannot_be_made_is_named(without, texts, words):
     with pytest.raises(UsageError, match=words):
         changed(ANTHROPIC, without, texts)
+
+
+def test_replace_changes_words_in_messages_arguments_and_descriptions(course, server):
+    server.script += [call("get_fare", city="Porto"), "27."]
+    course.run("12", f"{'Well, ' * 80}how much to Porto?")
+    original = json.dumps(server.requests[-1])
+    changes = ["--replace", "Porto", 'São "B"', "--replace", "ticket", "pass"]
+    screen = course.lessons("replay", "last", *changes).out
+    sent = server.requests[-1]
+    assert "Porto" not in json.dumps(sent)
+    [asked] = sent["messages"][-2]["tool_calls"]
+    assert json.loads(asked["function"]["arguments"]) == {"city": 'São "B"'}
+    assert "ticket" in original.replace("book_ticket", "")
+    assert "ticket" not in json.dumps([t["function"]["description"] for t in sent["tools"]])
+    assert "book_ticket" in [tool["function"]["name"] for tool in sent["tools"]]
+    assert 'São "B"?' in " ".join(screen.split())  # though it is far into a long message
+
+
+def test_replace_reaches_each_apis_calls_and_names_words_that_are_not_there():
+    use = {"type": "tool_use", "id": "7", "name": "find", "input": {"order": 7}}
+    result = {"type": "tool_result", "tool_use_id": "7", "content": "Order 7"}
+    messages = [{"role": "assistant", "content": [use]}, {"role": "user", "content": [result]}]
+    request = {"system": "Rule 7", "messages": messages}
+    assert changed(request, [], [], [("7", "8")]).request == {
+        "system": "Rule 8",
+        "messages": [
+            {"role": "assistant", "content": [use | {"input": {"order": 8}}]},
+            {"role": "user", "content": [result | {"content": "Order 8"}]},
+        ],
+    }
+    made = {"type": "function_call", "name": "find", "arguments": '{"order": 7}'}
+    [entry] = changed({"input": [made]}, [], [], [("7", "8")]).request["input"]
+    assert entry == made | {"arguments": '{"order": 8}'}
+    for absent in ("user", "rule", ""):
+        with pytest.raises(UsageError, match="changes nothing"):
+            changed(request, [], [], [(absent, "x")])

@@ -24,6 +24,10 @@ def add_replay(parser: ArgumentParser) -> None:
     on_a_call(parser)
     repeated(parser, "--without", "N", "leave out message N", positive)
     repeated(parser, "--set", "N=TEXT", "send TEXT as message N", _new_text)
+    does = "change these words, wherever they are; repeat it for more"
+    parser.add_argument(
+        "--replace", nargs=2, action="append", default=[], metavar=("OLD", "NEW"), help=does
+    )
     parser.add_argument("--model", type=words, metavar="M", help="ask this model")
     parser.add_argument("--times", type=positive, default=1, metavar="K", help="ask K times")
     parser.add_argument("--json", action="store_true", help="print the replies as JSON")
@@ -41,7 +45,7 @@ def _replay(asked: Namespace) -> int:
     settings, turn = turn_asked_for(asked)
     number = call_number(turn, asked.call)
     original = turn.calls[number - 1]
-    change = changed(original.request, asked.without, asked.set)
+    change = changed(original.request, asked.without, asked.set, asked.replace)
     destination = Destination.of(settings, original, asked.model)
     notes = [*change.notes, *destination.notes()]
     for note in notes:
@@ -66,7 +70,7 @@ def _replay(asked: Namespace) -> int:
             groups = Counter(call.reply.text.strip() for call in calls if not call.error)
             if asked.json:
                 about = {"id": turn.trace_id, "call": number, "original": original.reply.text}
-                about |= {"without": change.without, "set": change.texts, "notes": notes}
+                about |= change.as_json() | {"notes": notes}
                 about |= {"model": destination.model, "url": destination.url}
                 replies = [_as_json(*pair, link) for pair, link in zip(made, links, strict=True)]
                 grouped = [{"reply": reply, "times": n} for reply, n in groups.most_common()]
@@ -99,7 +103,7 @@ def _traced(
     tracing: Tracing, turn: Turn, number: int, change: Changed, destination: Destination
 ) -> tuple[Call, str]:
     origin = {"replay_of": turn.trace_id, "original": tracing.link("traces", turn.trace_id)}
-    metadata = origin | {"call": number, "without": change.without, "set": change.texts}
+    metadata = origin | {"call": number} | change.as_json()
     attributes = {"input.value": turn.said, "user.id": turn.user, "metadata": json.dumps(metadata)}
     with tracing.root(attributes) as (root, _):
         root.update_name(f"replay of {turn.trace_id[:8]}")

@@ -1,7 +1,11 @@
 """Changes the messages of a saved request, in whichever API's shape it has."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from copy import deepcopy
+import json
+import re
+from typing import Any
 
 from agent_lessons.record import bodies
 from agent_lessons.record.record import Json
@@ -38,6 +42,46 @@ def reworded(entry: Json, text: str) -> Json:
     else:
         entry["content"] = text
     return tidied(entry)
+
+
+def replaced(entry: Json, old: str, new: str) -> Json:
+    """The message with other words, in its text and in the arguments of its tool calls."""
+    entry = deepcopy(entry)
+    for holder, key in text_slots(entry):
+        holder[key] = holder[key].replace(old, new)
+    for block in bodies.blocks(entry, "tool_use"):
+        block["input"] = _in_values(block.get("input"), old, new)
+    for call in [entry, *(call.get("function") or {} for call in entry.get("tool_calls") or [])]:
+        with suppress(KeyError, TypeError, ValueError):
+            arguments = json.loads(call["arguments"])
+            if (others := _in_values(arguments, old, new)) != arguments:
+                call["arguments"] = json.dumps(others, ensure_ascii=False)
+    return entry
+
+
+def _in_values(value: Any, old: str, new: str) -> Any:
+    match value:
+        case dict():
+            return {key: _in_values(inner, old, new) for key, inner in value.items()}
+        case list():
+            return [_in_values(inner, old, new) for inner in value]
+        case str():
+            return value.replace(old, new)
+        case int() | float() if str(value) == old:
+            return json.loads(new) if re.fullmatch(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?", new) else new
+    return value
+
+
+def redescribed(value: Any, old: str, new: str, is_prose: bool = False) -> Any:
+    """Other words in the descriptions of tools and schemas. Names and types stay as they are."""
+    match value:
+        case dict():
+            return {k: redescribed(v, old, new, k == "description") for k, v in value.items()}
+        case list():
+            return [redescribed(inner, old, new) for inner in value]
+        case str() if is_prose:
+            return value.replace(old, new)
+    return value
 
 
 def tidied(entry: Json) -> Json:

@@ -30,26 +30,39 @@ def show_change(turn: Turn, number: int, change: Changed, model: str) -> None:
         words = clipped(out, text, width, most_lines, style)
         grid.add_row(Text(printable(f"{sign} {label}"), style), words)
 
-    touched = {*change.without, *change.texts}
+    touched = {*change.without, *change.reads}
     for is_touched, run in groupby(enumerate(call.messages, 1), lambda row: row[0] in touched):
         rows = list(run)
         hidden = range(2, len(rows) - 2) if len(rows) > _MOST_UNCHANGED else range(0)
         for place, (n, message) in enumerate(rows):
             label = f"{n:3} {message.role}"
-            if is_touched:
+            if n in change.reads:
+                old, new = _from_the_difference(message.text, change.reads[n], width // 2)
+                add("-", label, old, "red", 3)
+                add("+", label, new, "green", 6)
+            elif is_touched:
                 add("-", label, message.text, "red", 3)
-                if n in change.texts:
-                    add("+", label, change.texts[n], "green", 6)
             elif place not in hidden:
                 add(" ", label, message.text, "dim")
             elif place == hidden[0]:
                 add(" ", "", f"and {len(hidden)} more, unchanged", "dim")
+    if change.redescribed:
+        add("+", "    schemas", "the same change, in their descriptions", "green")
     if model != call.model:
         add("-", "    model", call.model, "red")
         add("+", "    model", model, "green")
     out.print(grid)
-    if not touched and model == call.model:
+    if not (touched or change.redescribed) and model == call.model:
         say(out, "Nothing is changed, so any difference is chance.", "dim")
+
+
+def _from_the_difference(old: str, new: str, lead: int) -> tuple[str, str]:
+    """Or a change far into a long message would be clipped away."""
+    same = 0
+    while same < len(old) and old[same] == new[same : same + 1]:
+        same += 1
+    start = same - lead
+    return (f"...{old[start:]}", f"...{new[start:]}") if start > 0 else (old, new)
 
 
 def show_replies(
