@@ -50,6 +50,16 @@ def test_new_never_overwrites_and_writes_all_or_nothing(course):
     assert (course.folder / "README.md").read_text() == "mine"
 
 
+def test_env_prints_an_embedder_only_when_asked(course, server):
+    found = printed(course.lessons("env", "--embeddings"))
+    added = {name: found[name] for name in found.keys() - printed(course.lessons("env")).keys()}
+    assert added == {
+        "EMBEDDING_BASE_URL": f"{server.url}/v1",
+        "EMBEDDING_API_KEY": "none",
+        "EMBEDDING_MODEL_ID": "scripted",
+    }
+
+
 def test_env_prints_no_secret_of_the_learners(course, server):
     secrets = {"OPENAI_API_KEY": "short", "PHOENIX_API_KEY": "phoenix-secret-1"}
     secrets["LESSONS_DATABASE_URL"] = "postgresql://ada:database-secret-1@127.0.0.1:1/class"

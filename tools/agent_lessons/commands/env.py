@@ -1,6 +1,6 @@
 """`lessons env`: settings on standard output, and nothing else, so that a shell can take them."""
 
-from argparse import ArgumentParser
+from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 import os
 import sys
@@ -13,7 +13,8 @@ from agent_lessons.commands.watch import reach
 from agent_lessons.errors import UsageError
 from agent_lessons.services import phoenix
 from agent_lessons.services.models import local_model
-from agent_lessons.settings import Api, Settings
+from agent_lessons.services.models.embedder import Embedder
+from agent_lessons.settings import Api, Endpoint, Settings
 from agent_lessons.text import redacted
 
 _LINES: dict[str, Callable[[str, str], str]] = {
@@ -30,15 +31,24 @@ def add_env(parser: ArgumentParser) -> None:
         default="powershell" if sys.platform == "win32" else "sh",
         help="for a shell, or for a .env file (%(default)s)",
     )
-    parser.set_defaults(carry_out=lambda asked: print_settings(course_settings(), asked.format))
+    parser.add_argument(
+        "--embeddings", action="store_true", help="start the embedder too, and print its settings"
+    )
+    parser.set_defaults(carry_out=_print_settings)
 
 
-def print_settings(settings: Settings, form: str) -> int:
-    settings = reach.with_ours_recognised(settings)
+def _print_settings(asked: Namespace) -> int:
+    settings = reach.with_ours_recognised(course_settings())
     variables, withheld = _configured(settings)
     phoenix.ensure_started(settings)
     if "openai" not in settings.endpoints:  # as for `lessons up`
         variables = _local(settings) | variables
+    if asked.embeddings:
+        embedder = Embedder(settings).connect()
+        variables |= _named("EMBEDDING", embedder)
+        if redacted(embedder.url) != embedder.url:
+            withheld.append("EMBEDDING_BASE_URL")
+            del variables["EMBEDDING_BASE_URL"]
     if settings.starts_phoenix:
         phoenix.ensure_ready(settings)
     variables |= reach.phoenix_variables(settings)
@@ -49,7 +59,7 @@ def print_settings(settings: Settings, form: str) -> int:
     for name, value in variables.items():
         if not value.isprintable():
             raise UsageError(f"{name} has a control character in it. Correct it.")
-    print(*(_LINES[form](name, value) for name, value in variables.items()), sep="\n")
+    print(*(_LINES[asked.format](name, value) for name, value in variables.items()), sep="\n")
     if withheld:
         console.note(f"Your own secrets are never printed. Set {' and '.join(withheld)} yourself.")
     return 0
@@ -59,11 +69,9 @@ def _configured(settings: Settings) -> tuple[dict[str, str], list[str]]:
     """The servers that the learner chose, and the names of the settings that are left out."""
     variables, withheld = {}, []
     for api, endpoint in settings.endpoints.items():
-        values = {"BASE_URL": endpoint.url, "API_KEY": endpoint.key, "MODEL_ID": endpoint.model_id}
-        for ending, value in values.items():
-            name = f"{api.upper()}_{ending}"
+        for name, value in _named(api, endpoint).items():
             # "none" is what the course gives the SDKs for a server that wants no key.
-            if value != "none" if ending == "API_KEY" else redacted(value) != value:
+            if value != "none" if name.endswith("API_KEY") else redacted(value) != value:
                 withheld.append(name)
             else:
                 variables[name] = value
@@ -75,6 +83,10 @@ def _local(settings: Settings) -> dict[str, str]:
     for api in get_args(Api):
         if api not in settings.endpoints:
             url = local.url if api == "openai" else local.url.removesuffix("/v1")
-            values = {"BASE_URL": url, "API_KEY": local.key, "MODEL_ID": local.model_id}
-            variables |= {f"{api.upper()}_{ending}": value for ending, value in values.items()}
+            variables |= _named(api, Endpoint(url, local.key, local.model_id))
     return variables
+
+
+def _named(prefix: str, server: Endpoint) -> dict[str, str]:
+    values = {"BASE_URL": server.url, "API_KEY": server.key, "MODEL_ID": server.model_id}
+    return {f"{prefix.upper()}_{ending}": value for ending, value in values.items()}
