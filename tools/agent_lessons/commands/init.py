@@ -37,9 +37,13 @@ def init(folder: Path) -> int:
     return 0
 
 
-def _course_files() -> Iterator[tuple[Path, Path]]:
+def listed_files() -> Iterator[Path]:
     for pattern in MANIFEST.read_text(encoding="utf-8").split():
-        yield from ((path, path.relative_to(ORIGINALS)) for path in ORIGINALS.glob(pattern))
+        yield from ORIGINALS.glob(pattern)
+
+
+def _course_files() -> Iterator[tuple[Path, Path]]:
+    yield from ((path, path.relative_to(ORIGINALS)) for path in listed_files())
     for path in PACKAGE.rglob("*"):
         place = path.relative_to(PACKAGE)
         if path.is_file() and not {"bundled", "__pycache__"} & set(place.parts):
