@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, dataclass
 import json
+import os
 import sys
 
 from agent_lessons.record.events import Approval, Event, Finished
@@ -15,8 +16,14 @@ RECORD_PREFIX = "\x1e"  # sets these lines apart from whatever the lesson prints
 @dataclass(frozen=True)
 class Orders:
     approve: bool = False  # the answer when a tool asks
-    session: str = ""  # a name in place of a new one
+    session: str = ""  # what the name of a new session starts with
     folder: str = ""  # for files that tools write, in place of the learner's own
+
+
+def orders_given() -> Orders | None:
+    """None unless a program started this process. Its own children do not inherit them."""
+    given = os.environ.pop(SWITCH, "")
+    return Orders(**json.loads(given)) if given else None
 
 
 @dataclass(frozen=True)
