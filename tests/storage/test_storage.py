@@ -65,6 +65,32 @@ def test_the_schema_of_an_older_agno_is_backed_up_and_migrated(course, server):
         assert "On Friday" in connection.execute("SELECT runs FROM lessons_sessions").fetchone()[0]
 
 
+KILLED_IN_THE_BACKUP = """
+    from functools import partial
+    import os, sqlite3, sys
+    from agent_lessons.commands.cli import main
+
+    class Dying(sqlite3.Connection):
+        def backup(self, target):
+            os.kill(os.getpid(), 9)
+
+    sqlite3.connect = partial(sqlite3.connect, factory=Dying)
+    sys.argv[1:] = ["log"]
+    main()
+"""
+
+
+@posix_only
+def test_a_killed_migration_leaves_no_false_backup(course, server):
+    sql(course, FORMAT_1.read_text(encoding="utf-8"))
+    assert course.script(course.write("killed.py", KILLED_IN_THE_BACKUP)).status in (137, -9)
+    assert list(course.home.glob("*.backup")) == []
+    opens_whole(course, server)
+    [backup] = course.home.glob("*.backup")
+    assert b"On Friday" in backup.read_bytes()
+    assert list(course.home.glob("*.unfinished*")) == []
+
+
 @pytest.mark.parametrize("row", ["lessons_format", "lessons_sessions"])
 def test_a_newer_format_is_refused(course, server, row):
     sql(course, FORMAT_1.read_text(encoding="utf-8"))
@@ -183,18 +209,31 @@ def test_eight_lessons_on_an_empty_database_lose_nothing(stored, server):
 
 @pytest.mark.slow
 def test_kill_9_at_fifty_random_moments_loses_no_completed_turn(stored, server):
-    chance, completed = random.Random(1), []
+    """Each moment is a part of the time that the step before it took, on whatever machine."""
+    chance, completed, link = random.Random(1), [], b"/redirects/traces/"
+
+    def seconds_until(process, words):
+        began = time.monotonic()
+        assert any(words in line for line in iter(process.stderr.readline, b""))
+        return time.monotonic() - began
+
+    elsewhere = stored.env | {"LESSONS_HOME": str(stored.folder / "x"), "LESSONS_DATABASE_URL": ""}
+    stored.run("09", **elsewhere)  # so that the next launch is as quick as the later ones
+    start_up = seconds_until(stored.launch("10", env=elsewhere), b"Session:")
     for round_ in range(50):
         lines = [f"{round_}-{n}" for n in range(4)]
         process = stored.launch("10", "--session", "s", stdout=subprocess.DEVNULL)
         process.stdin.write("".join(f"{line}\n" for line in lines).encode())
         process.stdin.flush()
-        if round_ > 4:  # the first few are killed in start-up, while the tables are being made
-            assert any(line.startswith(b"Session:") for line in process.stderr)
-        time.sleep(chance.uniform(0, 0.6) if round_ > 4 else chance.uniform(1, 3))
+        if round_ < 5:  # these are killed in start-up, while the tables are being made
+            shown, pause = 0, start_up * (round_ + 1) / 6
+        else:
+            seconds_until(process, b"Session:")
+            shown, pause = 1, seconds_until(process, link) * chance.random()
+        time.sleep(pause)
         process.kill()
-        completed += lines[: process.stderr.read().count(b"/redirects/traces/")]
-    assert len(completed) > 10
+        completed += lines[: shown + process.stderr.read().count(link)]
+    assert len(completed) >= 45
     assert set(completed) <= set(history(stored, server))
 
 

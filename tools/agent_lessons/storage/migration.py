@@ -5,6 +5,7 @@ from contextlib import closing, contextmanager
 from functools import cache
 import json
 from pathlib import Path
+import re
 import sqlite3
 import time
 
@@ -105,9 +106,20 @@ def check_whole(connection: Connection) -> None:
 @cache  # one copy, from before the first of this process's migrations
 def back_up(file: Path) -> None:
     copy = file.with_name(f"{file.name}.{time.strftime('%Y%m%d-%H%M%S')}.backup")
-    with closing(sqlite3.connect(file)) as source, closing(sqlite3.connect(copy)) as target:
+    draft = file.with_name(f"{file.name}.unfinished")  # only a whole copy is called a backup
+    draft.unlink(missing_ok=True)
+    with closing(sqlite3.connect(file)) as source, closing(sqlite3.connect(draft)) as target:
         source.backup(target)
+    draft.replace(copy)
     console.note(f"The database is moving to a newer format. The old one is kept as {copy}.")
+
+
+def copies_of(file: Path) -> list[Path]:
+    """What migrations have left beside the database, killed ones included."""
+    copy = re.compile(
+        re.escape(file.name) + r"\.(\d{8}-\d{6}\.backup|unfinished)(-journal|-wal|-shm)?"
+    )
+    return sorted(path for path in file.parent.glob("*") if copy.fullmatch(path.name))
 
 
 @contextmanager
