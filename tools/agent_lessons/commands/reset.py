@@ -5,7 +5,9 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 import sys
+from typing import Any
 from urllib.parse import quote
 
 from agent_lessons import console
@@ -17,7 +19,8 @@ from agent_lessons.record.session import id_parts
 from agent_lessons.services import phoenix
 from agent_lessons.services.phoenix_api import PhoenixApi
 from agent_lessons.settings import Settings, checked_name
-from agent_lessons.storage.connection import named_errors, place, sqlite_file
+from agent_lessons.storage import migration
+from agent_lessons.storage.connection import compact, named_errors, place, sqlite_file
 from agent_lessons.storage.database import open_database
 from agent_lessons.storage.log import TurnLog
 from agent_lessons.text import count, printable
@@ -31,9 +34,18 @@ class Removal:
 
 
 @dataclass(frozen=True)
+class Remnant:
+    """It may hold conversations, and this reset cannot tell whose."""
+
+    description: str
+    advice: str = "A reset with no --lesson or --user removes it."
+
+
+@dataclass(frozen=True)
 class Scope:
     lessons: frozenset[str]
     user: str | None  # None for every user
+    is_whole: bool  # every lesson and every user
 
     def has(self, lesson: str, user: str) -> bool:
         return lesson in self.lessons and self.user in (None, user)
@@ -70,33 +82,41 @@ def reset(
 
     def scope(shared: bool) -> Scope:
         """On a server that others may use, only one's own data goes unless told otherwise."""
-        return Scope(names, user or (settings.user if shared and not everyone else None))
+        only = user or (settings.user if shared and not everyone else None)
+        return Scope(names, only, is_whole=lesson is None and only is None)
 
-    removals: list[Removal] = []
-    problems = []
+    found: list[Removal | Remnant] = []
+    problems: list[str] = []
+    files: list[Path] = []  # SQLite's, once they are known to be sound
     with ExitStack() as stack:
-        for found in (
-            _stored(settings, scope(settings.shares_database)),
+        for search in (
+            _stored(settings, scope(settings.shares_database), files),
+            _backups(settings, scope(shared=False)),
             _files(settings, scope(shared=False)),
-            _traces(settings, scope(not settings.starts_phoenix), stack),
+            _traces(settings, scope(not settings.starts_phoenix), files, stack),
         ):
             try:
-                removals += found
+                found += search
             except LessonError as error:
                 problems.append(str(error))
-        for problem in problems:
-            console.complain(f"Left as it is: {problem}")
-        if not removals:
-            print("There is nothing else to remove." if problems else "There is nothing to remove.")
-        else:
+                console.complain(f"Left as it is: {error}")
+        if removals := [item for item in found if isinstance(item, Removal)]:
             print("This will remove:", *(printable(r.description) for r in removals), sep="\n  ")
             if not yes and not _agreed():
                 print("Nothing was removed.")
                 return 1
-            problems += _carry_out(removals, settings)
+        # Even if no row goes now: an earlier reset may have been kept from compacting.
+        erasures = [Removal(f"old text in {file}", partial(compact, file)) for file in files]
+        left = _carry_out(removals + erasures, settings)
+    if removals:
+        print("The rest is removed." if left or problems else "Removed.")
+    else:
+        print("There is nothing else to remove." if problems else "There is nothing to remove.")
+    for remnant in (item for item in found if isinstance(item, Remnant)):
+        console.note(f"This stays: {remnant.description}. {remnant.advice}")
     if (settings.shares_database or not settings.starts_phoenix) and not (everyone or user):
         console.note("On shared servers, other users' data stays. --everyone clears it too.")
-    return int(bool(problems))
+    return int(bool(problems or left))
 
 
 def _carry_out(removals: list[Removal], settings: Settings) -> list[str]:
@@ -109,11 +129,6 @@ def _carry_out(removals: list[Removal], settings: Settings) -> list[str]:
         except LessonError as error:
             left.append(f"Not all removed: {removal.description}. {error}")
             console.complain(left[-1])
-    print("The rest is removed." if left else "Removed.")
-    try:
-        phoenix.reclaim_space(settings)
-    except LessonError as error:
-        console.warn(str(error))
     return left
 
 
@@ -125,12 +140,14 @@ def _agreed() -> bool:
     return answer.strip().lower() in ("y", "yes")
 
 
-def _stored(settings: Settings, scope: Scope) -> Iterator[Removal]:
+def _stored(settings: Settings, scope: Scope, files: list[Path]) -> Iterator[Removal]:
     """Rows go and the file stays, so a lesson that is running forgets, and goes on saving."""
     file = sqlite_file(settings)
     if file and not file.exists():
         return
     db, where = open_database(settings), place(settings)
+    if file:
+        files.append(file)
     with named_errors(settings), db.db_engine.connect() as connection:
         sessions, memories = table(db, "sessions").c, table(db, "memories").c
         session_rows = connection.execute(select(sessions.session_id, sessions.user_id)).all()
@@ -153,6 +170,13 @@ def _maker(topics: list[str] | None) -> str:
     return next(named, catalog.KEEPS_MEMORIES).removeprefix(OWNER_TOPIC)
 
 
+def _backups(settings: Settings, scope: Scope) -> Iterator[Removal | Remnant]:
+    file = sqlite_file(settings)
+    for copy in migration.copies_of(file) if file else ():
+        what = f"{copy}, a copy of the whole database from before a migration"
+        yield Removal(what, copy.unlink) if scope.is_whole else Remnant(what)
+
+
 def _files(settings: Settings, scope: Scope) -> Iterator[Removal]:
     for lesson, pattern in catalog.FILES.items():
         for file in (settings.home / "files").glob(pattern):
@@ -160,25 +184,30 @@ def _files(settings: Settings, scope: Scope) -> Iterator[Removal]:
                 yield Removal(f"{file}, which {lesson} wrote", file.unlink)
 
 
-def _traces(settings: Settings, scope: Scope, stack: ExitStack) -> Iterator[Removal]:
-    api = PhoenixApi(settings)
+def _traces(
+    settings: Settings, scope: Scope, files: list[Path], stack: ExitStack
+) -> Iterator[Removal | Remnant]:
+    api, file = PhoenixApi(settings), settings.home / "phoenix" / "phoenix.db"
     if settings.starts_phoenix and not api.answers() and not phoenix.is_ours_and_alive(settings):
-        if not (settings.home / "phoenix" / "phoenix.db").exists():
+        if not file.exists():
             return
         # Only Phoenix can delete from its own database. It is left stopped, as it was found.
         stack.callback(phoenix.service_for(settings).stop)
     phoenix.ensure_ready(settings)
+    if is_ours := phoenix.is_ours_and_alive(settings):
+        files.append(file)
 
-    for name in sorted({project["name"] for project in api.each("/v1/projects")} & scope.lessons):
-        path = f"/v1/projects/{quote(name, safe='')}"
-        if scope.user is None:
-            yield Removal(f"the Phoenix project {name}", partial(api.delete, path))
-            continue
-        roots = api.each(f"{path}/spans", parent_id="null", limit="1000")
-        mine = [root for root in roots if root["attributes"].get("user.id") == scope.user]
-        if traces := [f"/v1/traces/{root['context']['trace_id']}" for root in mine]:
-            what = f"{count(len(traces), 'trace')} {scope.whose}, in the Phoenix project {name}"
-            yield Removal(what, partial(api.delete, *traces))
+    projects = {project["name"] for project in api.each("/v1/projects")}
+    for name in sorted(projects & scope.lessons):
+        yield from _project(api, name, scope)
+    if "playground" in projects:
+        what = "the Phoenix project playground, with every prompt that was run there"
+        if not is_ours:  # other programs may use this Phoenix too
+            yield Remnant(what, "You can delete it in Phoenix.")
+        elif not scope.is_whole:
+            yield Remnant(what)
+        else:
+            yield Removal(what, partial(api.delete, "/v1/projects/playground"))
     for dataset in list(api.each("/v1/datasets")):
         name, colon, user = dataset["name"].partition(":")
         if colon and scope.has(name, user):
@@ -189,6 +218,24 @@ def _traces(settings: Settings, scope: Scope, stack: ExitStack) -> Iterator[Remo
             projects = [f"/v1/projects/{experiment['project_name']}" for experiment in experiments]
             judged = [trace for e in experiments for trace in _evaluators_traces(api, e["id"])]
             yield Removal(what, partial(api.delete, *judged, path, *projects))
+
+
+def _project(api: PhoenixApi, name: str, scope: Scope) -> Iterator[Removal | Remnant]:
+    path, where = f"/v1/projects/{quote(name, safe='')}", f"the Phoenix project {name}"
+    if scope.user is None:
+        yield Removal(where, partial(api.delete, path))
+        return
+    users: dict[str, Any] = {}
+    for span in api.each(f"{path}/spans", limit="1000"):  # a killed turn has no root span
+        trace = f"/v1/traces/{span['context']['trace_id']}"
+        if not span["parent_id"] or not users.get(trace):
+            users[trace] = span["attributes"].get("user.id") or users.get(trace)
+    if mine := [trace for trace in users if users[trace] == scope.user]:
+        what = f"{count(len(mine), 'trace')} {scope.whose}, in {where}"
+        yield Removal(what, partial(api.delete, *mine))
+    if nameless := [trace for trace in users if not users[trace]]:
+        what = f"{count(len(nameless), 'trace')} with no user's name, in {where}"
+        yield Remnant(what, "--everyone removes the whole project.")
 
 
 def _evaluators_traces(api: PhoenixApi, experiment: str) -> Iterator[str]:

@@ -66,6 +66,22 @@ def connect(settings: Settings, wait_seconds: int = WAIT_SECONDS) -> Iterator[Co
             raw.commit()
 
 
+def compact(file: Path) -> None:
+    """SQLite only marks a deleted row's space as free. Its text stays until this rewrites it."""
+    try:
+        with closing(sqlite3.connect(file, timeout=WAIT_SECONDS)) as database:
+            database.execute("VACUUM")
+            is_busy, *_ = database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+        problem = "another program is using it" if is_busy else ""
+    except sqlite3.Error as error:
+        problem = str(error)
+    if problem:
+        raise LessonError(
+            f"The file could not be made smaller ({problem}). "
+            "Close any lesson, run `lessons down`, and reset again."
+        )
+
+
 @contextmanager
 def named_errors(settings: Settings) -> Iterator[None]:
     try:
