@@ -75,13 +75,35 @@ class OpenAI(Profile):
 
 
 class Anthropic(Profile):
-    """Both of its APIs. platform.claude.com/docs/en/api/openai-sdk; the overflow from pi-mono's
-    overflow.ts. Not confirmed: that the OpenAI-style API words an overflow as its own API does."""
+    """Both of its APIs. The overflow is from pi-mono's overflow.ts. Its page on the OpenAI API
+    says that response_format is ignored, but its users' logs show these refusals; the keywords are
+    from laravel/ai#715. Not confirmed: that this API words an overflow as its own API does."""
 
     too_long = "prompt is too long: {size} tokens > {limit} maximum"
 
-    def read(self, request):
-        return super().read(without(request, "response_format"))
+    def objection(self, request):
+        if not (form := request.get("response_format")):
+            return None
+        if form["type"] != "json_schema":
+            return Reply("response_format.type: Input should be 'json_schema'", status=400)
+        if not form["json_schema"].get("strict"):
+            return Reply("response_format.json_schema.strict: Input should be True", status=400)
+        for problem in self.problems(form["json_schema"]["schema"]):
+            return Reply(f"response_format.json_schema.schema: {problem}", status=400)
+        return None
+
+    def problems(self, schema):
+        kind = schema.get("type")
+        if not schema.keys() & {"type", "anyOf", "$ref"}:
+            yield "Empty schema ({}) is not supported"
+        for word in schema.keys() & {"minimum", "maximum", "minLength", "maxLength", "maxItems"}:
+            yield f"For '{kind}' type, property '{word}' is not supported"
+        if kind == "object" and schema.get("additionalProperties") is not False:
+            yield "For 'object' type, 'additionalProperties' must be explicitly set to false"
+        inner = [*schema.get("properties", {}).values(), *schema.get("$defs", {}).values()]
+        inner += [*schema.get("anyOf", []), *([schema["items"]] if "items" in schema else [])]
+        for part in inner:
+            yield from self.problems(part)
 
     def error(self, status, words):
         return {"type": "error", "error": {"type": "invalid_request_error", "message": words}}
@@ -168,7 +190,9 @@ class DeepSeek(Profile):
 class Groq(Profile):
     """The refusals from janhq/jan#8136, fanenr/chatbot#21 and, for the free plan's size limit,
     ITSpecialist111/ai_automation_suggester#61. x_groq is from the test fixtures of its clients.
-    This is a model that takes a schema; some of Groq's do not."""
+    This is gpt-oss, which takes a schema; some of Groq's models do not. A prompt that describes
+    actions makes it call a tool, as its users' logs show. Not confirmed: that a line in the prompt
+    always stops that. Here it does."""
 
     path = "/openai/v1"
     too_long = (
@@ -185,6 +209,10 @@ class Groq(Profile):
                     f"[('messages.{n}' : property 'reasoning_content' is unsupported)]"
                 )
                 return Reply(words, status=400)
+        prompt = str(request["messages"][0]["content"])
+        if "Action:" in prompt and not request.get("tools") and "no function call" not in prompt:
+            words = "Tool choice is none, but model called a tool"
+            return refused(openai_error(words, code="tool_use_failed"))
         return None
 
     def overflow(self, words):

@@ -4,8 +4,10 @@ from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass
 from hashlib import sha256
+import json
 import re
 
+from agent_lessons.record import bodies
 from agent_lessons.record.record import Json
 
 
@@ -13,8 +15,39 @@ from agent_lessons.record.record import Json
 class Quirk:
     words: str  # a pattern that the refusal has
     applies: Callable[[Json], bool]
-    change: Callable[[Json], Json]
+    change: Callable[[Json], Json]  # gives the whole new body
     mend: str
+
+
+def _format(body: Json) -> object:
+    return (body.get("response_format") or {}).get("type")
+
+
+def _told(body: Json, words: str) -> Json:
+    """With these words at the end of the system prompt."""
+    prompt, *rest = body["messages"]
+    if prompt["role"] not in ("system", "developer"):
+        return body | {"messages": [{"role": "system", "content": words}, prompt, *rest]}
+    prompt = prompt | {"content": f"{bodies.text_of(prompt['content'])}\n\n{words}"}
+    return body | {"messages": [prompt, *rest]}
+
+
+def _with_schema_in_prompt(body: Json) -> Json:
+    schema = json.dumps(body["response_format"]["json_schema"].get("schema", {}))
+    told = _told(body, f"Reply with only a JSON object that fits this schema:\n{schema}")
+    return told | {"response_format": {"type": "json_object"}}
+
+
+def _with_plain_schema(body: Json) -> Json:
+    """Anthropic's own SDK knows which keywords it takes, and moves the rest to descriptions."""
+    from anthropic import transform_schema
+
+    named = body["response_format"]["json_schema"]
+    try:
+        plain = named | {"schema": transform_schema(named["schema"]), "strict": True}
+    except (ValueError, KeyError, AssertionError):  # it has no form for a field of any type, say
+        return body
+    return body | {"response_format": {"type": "json_schema", "json_schema": plain}}
 
 
 def _with_reasoning(body: Json) -> Json:
@@ -43,24 +76,44 @@ def _with_short_ids(body: Json) -> Json:
     return body | {"messages": messages}
 
 
+_NO_FORMAT = r"response_format( type|\.)|not support.*(json_schema|json_object|response.format)"
+# The gentlest mend comes first. A later one is tried if the server still refuses.
 _QUIRKS = (
     Quirk(
         "reasoning_effort",
         lambda body: bool(body.get("tools")) and "reasoning_effort" not in body,
-        lambda body: {"reasoning_effort": "none"},
+        lambda body: body | {"reasoning_effort": "none"},
         'added reasoning_effort "none", which this model demands with tools',
     ),
     Quirk(
         "tool_choice",
         lambda body: body.get("tool_choice") == "required",
-        lambda body: {"tool_choice": "auto"},
+        lambda body: body | {"tool_choice": "auto"},
         'changed tool_choice to "auto", because this model refuses "required"',
     ),
     Quirk(
-        "response_format type|not support.*(json_schema|response.format)",
-        lambda body: (body.get("response_format") or {}).get("type") == "json_schema",
-        lambda body: {"response_format": {"type": "json_object"}},
-        "asked for any JSON, because this model refuses a schema",
+        "Tool choice is none, but model called a tool",
+        lambda body: "messages" in body and not body.get("tools"),
+        lambda body: _told(body, "Make no function call. Write your whole reply as plain text."),
+        "added a line to the system prompt, because this model calls tools when it has none",
+    ),
+    Quirk(
+        r"response_format\.json_schema",
+        lambda body: _format(body) == "json_schema" and _with_plain_schema(body) != body,
+        _with_plain_schema,
+        "moved limits such as minimum to the schema's descriptions, as this server demands",
+    ),
+    Quirk(
+        _NO_FORMAT,
+        lambda body: _format(body) == "json_schema",
+        _with_schema_in_prompt,
+        "put the schema in the system prompt, because this model refuses it as response_format",
+    ),
+    Quirk(
+        _NO_FORMAT,
+        lambda body: _format(body) == "json_object",
+        lambda body: {name: body[name] for name in body if name != "response_format"},
+        "left out response_format, because this model refuses json_object",
     ),
     Quirk(
         "reasoning_content.*passed back",
@@ -81,20 +134,32 @@ _QUIRKS = (
         "shortened the ids of another model's tool calls, as this server demands",
     ),
 )
-_learnt: set[tuple[object, str]] = set()
+_learnt: set[tuple[object, Quirk]] = set()
+
+
+def mended(model: object, body: Json) -> tuple[Json, list[str]]:
+    """The body as this model has been found to want it, and what was changed."""
+    mends = []
+    for quirk in _QUIRKS:
+        if (model, quirk) in _learnt and quirk.applies(body):
+            body = quirk.change(body)
+            mends.append(quirk.mend)
+    return body, mends
 
 
 def known(model: object, body: Json) -> list[Quirk]:
-    return [quirk for quirk in _possible(body) if (model, quirk.words) in _learnt]
+    return [quirk for quirk in _QUIRKS if quirk.mend in mended(model, body)[1]]
 
 
 def learn(model: object, body: Json, refusal: str) -> bool:
-    """Whether the refusal names a new quirk, so that another try is worth making."""
-    named = (quirk for quirk in _possible(body) if re.search(quirk.words, refusal))
-    new = {(model, quirk.words) for quirk in named} - _learnt
-    _learnt.update(new)
-    return bool(new)
-
-
-def _possible(body: Json) -> list[Quirk]:
-    return [quirk for quirk in _QUIRKS if quirk.applies(body)]
+    """Whether another try is worth making: the refusal names a quirk that was not mended."""
+    sent, _ = mended(model, body)
+    for quirk in _QUIRKS:
+        if (
+            (model, quirk) not in _learnt
+            and re.search(quirk.words, refusal)
+            and quirk.applies(sent)
+        ):
+            _learnt.add((model, quirk))
+            return True
+    return False

@@ -12,8 +12,8 @@ from agent_lessons.text import one_line, redacted
 LONGEST_PAUSE = 60
 TOO_SLOW = "The model did not answer in time. Try again, or raise LESSONS_TIMEOUT (in seconds)."
 TOO_LONG = (
-    "The request is longer than the model's context, even with no earlier turn in it. "
-    "Send a shorter message."
+    "The request is longer than the model's context, or than your plan allows, even with no "
+    "earlier turn in it. Send a shorter message."
 )
 
 # Most servers give these three the plain status 400, so their words are all that there is.
@@ -27,7 +27,9 @@ _BAD_KEY = re.compile(r"api[ _-]?key", re.IGNORECASE)
 
 
 def is_too_long(status: int, text: str) -> bool:
-    return status == 413 or (status != 429 and bool(_TOO_LONG.search(text)))
+    if status == 429:  # waiting cures any other, but not one request over a minute's allowance
+        return "request too large" in text.lower()
+    return status == 413 or bool(_TOO_LONG.search(text))
 
 
 def server_words(body: object) -> str:
@@ -47,6 +49,8 @@ def server_words(body: object) -> str:
 
 def advice(status: int, words: str, prefix: str) -> str:
     said = f"({status}: {words})"
+    if "but model called a tool" in words:
+        return f"The model calls tools when it is offered none {said}. Change {prefix}_MODEL_ID."
     if status == 401 or (status in (400, 403) and _BAD_KEY.search(words)):
         return f"The model server refused the key {said}. Check {prefix}_API_KEY in .env."
     if status == 402 or (status == 400 and _NO_CREDIT.search(words)):

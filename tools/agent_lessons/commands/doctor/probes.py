@@ -83,9 +83,16 @@ def _tools() -> None:
 
 
 def _schema() -> None:
-    schema = {"name": "Place", "schema": _CITY, "strict": True}
+    """Like lesson 07's, it has a limit and a field that may be null, which some servers refuse."""
+    fields = {
+        "city": {"anyOf": [{"type": "string"}, {"type": "null"}]},
+        "travellers": {"type": "integer", "minimum": 1},
+    }
+    booking = _CITY | {"properties": fields, "required": list(fields)}
+    schema = {"name": "Booking", "schema": booking, "strict": True}
     options = {"response_format": {"type": "json_schema", "json_schema": schema}}
-    reply = _create(_user("I am in Porto. Give the city as JSON."), **options).choices[0].message
+    line = _user("Two of us are in Porto. Give the city and the travellers as JSON.")
+    reply = _create(line, **options).choices[0].message
     try:
         json.loads(reply.content)["city"]
     except (ValueError, TypeError, KeyError):
