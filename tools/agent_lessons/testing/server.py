@@ -140,7 +140,8 @@ class _Handler(BaseHTTPRequestHandler):
             events = anthropic_api.streamed(*exchange)
             return "".join(f"event: {event['type']}\n{_event(event)}" for event in events)
         chunks = provider.streamed(list(openai_api.streamed(*exchange)))
-        return "".join(map(_event, chunks)) + "data: [DONE]\n\n" * bool(reply.finish)
+        ending = "data: [DONE]\n\n" if reply.finish else ""
+        return "".join(map(_event, chunks)) + ending
 
     def _send(
         self, body: str, status: int = 200, headers: Mapping[str, str | None] | None = None

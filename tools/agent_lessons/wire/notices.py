@@ -10,6 +10,7 @@ from agent_lessons.text import count
 _CUT_SHORT = {
     "length": "The reply was cut off at the model's length limit. Ask for a shorter one.",
     "max_tokens": "The reply was cut off at max_tokens. Ask for a shorter one, or raise it.",
+    "max_output_tokens": "The reply was cut off at max_output_tokens. Ask for less, or raise it.",
     "content_filter": "The provider's content filter stopped the reply.",
 }
 
@@ -24,8 +25,8 @@ def checked(call: Call) -> Call:
 def about(call: Call) -> Iterator[str]:
     if call.turns_trimmed:
         yield (
-            "The conversation is longer than the model's context, so its oldest "
-            f"{count(call.turns_trimmed, 'turn')} went unsent. Nothing was deleted."
+            "The conversation is longer than the model's context, or than your plan allows, so its "
+            f"oldest {count(call.turns_trimmed, 'turn')} went unsent. Nothing was deleted."
         )
     if call.cut_by_server:
         yield (

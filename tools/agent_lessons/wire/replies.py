@@ -9,14 +9,18 @@ from agent_lessons.errors import TurnFailed
 from agent_lessons.record import bodies
 from agent_lessons.record.record import Call, Json
 from agent_lessons.text import redacted, storable
+from agent_lessons.wire.arguments import as_the_schema_asks
 from agent_lessons.wire.refusals import server_words
 from agent_lessons.wire.thinking import TextFilter
+
+_JSON = ("json_schema", "json_object")
 
 
 class Reply:
     """The `responses` API, which is recorded and not mended. The other two APIs build on it."""
 
-    def __init__(self) -> None:
+    def __init__(self, request: Json) -> None:
+        self.request = request
         self.begun = False
         self.finish_reason = ""
         self.filter = TextFilter()
@@ -45,36 +49,52 @@ class Reply:
         return []
 
     def read_whole(self, body: Json) -> None:
-        self.texts = [bodies.text_of(item.get("content")) for item in body["output"]]
-        self.calls = [{"function": i} for i in body["output"] if i["type"] == "function_call"]
-        self.usage, self.finish_reason = body.get("usage") or {}, body.get("status") or "completed"
+        self.texts, self.calls, self.filter.thoughts = [], [], []
+        for item in body["output"]:
+            parts = [*(item.get("summary") or []), *(item.get("content") or [])]
+            words = [part.get("refusal") or bodies.text_of(part) for part in parts]
+            if item["type"] == "reasoning":
+                self.filter.thoughts += [f"{thought}\n" for thought in words]
+            elif item["type"] == "function_call":
+                self.calls.append({"function": item})
+            else:
+                self.texts += words
+        reason = (body.get("incomplete_details") or {}).get("reason")
+        self.finish_reason = reason or body.get("status") or "completed"
+        self.usage = body.get("usage") or {}
 
     def read_piece(self, body: Json) -> None:
-        if body["type"] in ("response.completed", "response.incomplete"):
-            self.read_whole(body["response"])
+        match body["type"]:
+            case "response.output_text.delta":  # all that the record has, if the stream breaks off
+                self.texts.append(body["delta"])
+            case "response.completed" | "response.incomplete" | "response.failed":
+                self.whole(body["response"])
 
     def added_to(self, call: Call) -> Call:
         usage = {key: value for key, value in self.usage.items() if isinstance(value, int)}
-        details = self.usage.get("prompt_tokens_details") or {}
+        details = self.usage.get("prompt_tokens_details") or self.usage.get("input_tokens_details")
         # Anthropic counts the tokens that it had cached apart from the others.
         read = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
         entry = {"content": redacted(storable("".join(self.texts))), "tool_calls": self.calls}
-        thought = ["moved a <think> block out of the reply"] * self.filter.had_block
+        if self.filter.had_block:
+            self.mends["moved a <think> block out of the reply"] = None
         return replace(
             call,
             reply=bodies.message_of(entry),
             # No request is 0 tokens long: some servers write 0 for "not counted".
             tokens_in=usage.get("prompt_tokens") or sum(usage.get(key, 0) for key in read) or None,
             tokens_out=usage.get("completion_tokens") or usage.get("output_tokens") or None,
-            tokens_cached=details.get("cached_tokens", usage.get("cache_read_input_tokens")),
+            tokens_cached=(details or {}).get(
+                "cached_tokens", usage.get("cache_read_input_tokens")
+            ),
             finish_reason=self.finish_reason,
             thinking=redacted(storable("".join(self.filter.thoughts))).strip(),
-            mends=(*call.mends, *self.mends, *thought),
+            mends=(*call.mends, *self.mends),
         )
 
     def _check(self, body: Json) -> None:
-        if body.get("error"):
-            words = server_words(body["error"])
+        if body.get("error") or body.get("type") == "error" or body.get("status") == "failed":
+            words = server_words(body.get("error") or body.get("message"))
             raise TurnFailed(f"The model server failed in mid-reply: {words}. Try again.")
 
 
@@ -110,8 +130,9 @@ class _Messages(Reply):
 class _ChatCompletion(Reply):
     """OpenAI's API, which every other provider imitates in its own way."""
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, request: Json) -> None:
+        super().__init__(request)
+        self._refusal = ""
         self._held: list[Json] = []  # tool calls, until they are whole
         self._by_index: dict[object, Json] = {}
         self._envelope: Json = {}
@@ -126,6 +147,7 @@ class _ChatCompletion(Reply):
             self._hold(part | {"index": index})
         if self._held:
             message["tool_calls"] = self._release()
+        self._fail_if_refused()
         message["role"] = "assistant"
         self.finish_reason = choice.get("finish_reason") or "stop"
         choice.update(index=0, finish_reason=self.finish_reason)
@@ -147,10 +169,12 @@ class _ChatCompletion(Reply):
     def last_pieces(self) -> list[str]:
         rest = self._ready("", last=True)
         chunk = self._envelope | {"choices": [{"index": 0, "delta": rest, "finish_reason": None}]}
-        return [json.dumps(chunk)] * any(rest.values()) + ["[DONE]"]
+        return [json.dumps(chunk), "[DONE]"] if any(rest.values()) else ["[DONE]"]
 
     def _ready(self, text: str, last: bool) -> Json:
         self.texts.append(self.filter.feed(text, last))
+        if last:
+            self._fail_if_refused()
         ready: Json = {"content": self.texts[-1] or None}
         if last and self._held:
             first, calls = len(self.calls), self._release()
@@ -164,7 +188,16 @@ class _ChatCompletion(Reply):
         if not isinstance(message.get("content"), str | None):
             message["content"] = bodies.text_of(message["content"])
             self.mends["joined the reply's parts into one text"] = None
-        return str(message.get("content") or message.get("refusal") or "")
+        if message.get("content"):
+            return str(message["content"])
+        self._refusal += message.get("refusal") or ""
+        return str(message.get("refusal") or "")
+
+    def _fail_if_refused(self) -> None:
+        """In a chat a refusal is the reply. Code that asked for JSON would try to parse it."""
+        if self._refusal and (self.request.get("response_format") or {}).get("type") in _JSON:
+            words = server_words(self._refusal)
+            raise TurnFailed(f'The model refused to answer: "{words}". Ask in other words.')
 
     def _hold(self, part: Json) -> None:
         """Some servers stream calls with no id, or give every call the same index or none."""
@@ -188,9 +221,14 @@ class _ChatCompletion(Reply):
 
     def _release(self) -> list[Json]:
         calls, self._held, self._by_index = self._held, [], {}
-        for call in calls:
-            arguments = call["function"]["arguments"]
-            call["function"]["arguments"] = redacted(storable(arguments)) or "{}"
+        offered = [tool.get("function") or {} for tool in self.request.get("tools") or []]
+        schemas = {tool.get("name"): tool.get("parameters") for tool in offered}
+        for function in (call["function"] for call in calls):
+            written = redacted(storable(function["arguments"])) or "{}"
+            mended = as_the_schema_asks(written, schemas.get(function["name"]) or {})
+            if mended != written:
+                self.mends[f"changed the types in {written} to those of the tool's schema"] = None
+            function["arguments"] = storable(mended)
         self.calls += calls
         return calls
 
@@ -202,6 +240,6 @@ class _ChatCompletion(Reply):
             self.usage = usage
 
 
-def reply_for(url: str) -> Reply:
+def reply_for(url: str, request: Json | None = None) -> Reply:
     kinds = {"completions": _ChatCompletion, "messages": _Messages, "responses": Reply}
-    return kinds[url.rpartition("/")[2]]()
+    return kinds[url.rpartition("/")[2]](request or {})

@@ -1,0 +1,74 @@
+"""A reply of OpenAI's Responses API is recorded as fully as a chat completion."""
+
+from agent_lessons.errors import TurnFailed
+from agent_lessons.record import bodies
+from agent_lessons.wire import notices
+from agent_lessons.wire.replies import reply_for
+import pytest
+
+URL, REQUEST = "http://127.0.0.1/v1/responses", {"model": "m", "input": "To Porto?"}
+THOUGHT = {
+    "type": "reasoning",
+    "summary": [{"type": "summary_text", "text": "A fare is wanted."}],
+    "content": [{"type": "reasoning_text", "text": "Look it up."}],
+}
+WORDS = {"type": "message", "content": [{"type": "output_text", "text": "27 euros."}]}
+CALL = {"type": "function_call", "name": "get_fare", "arguments": "{}", "call_id": "1"}
+USAGE = {"input_tokens": 90, "output_tokens": 9, "input_tokens_details": {"cached_tokens": 64}}
+DELTA = {"type": "response.output_text.delta", "delta": "27 "}
+
+
+@pytest.fixture
+def reply():
+    return reply_for(URL, REQUEST)
+
+
+@pytest.fixture(params=["whole", "streamed"])
+def recorded(request, reply):
+    def read(**response):
+        if request.param == "whole":
+            reply.whole(response)
+        else:
+            reply.piece(DELTA)
+            reply.piece({"type": f"response.{response['status']}", "response": response})
+        return reply.added_to(bodies.call_of(REQUEST, URL))
+
+    return read
+
+
+def test_reasoning_calls_and_cached_tokens_each_have_their_place(recorded):
+    call = recorded(status="completed", output=[THOUGHT, WORDS, CALL], usage=USAGE, error=None)
+    assert (call.reply.content, call.reply.tool_calls) == ("27 euros.", ("get_fare({})",))
+    assert call.thinking == "A fare is wanted.\nLook it up."
+    assert (call.tokens_in, call.tokens_cached, call.tokens_out) == (90, 64, 9)
+    assert list(notices.about(call)) == []
+
+
+@pytest.mark.parametrize(
+    ("reason", "words"), [("max_output_tokens", "cut off"), ("content_filter", "content filter")]
+)
+def test_an_incomplete_reply_gets_a_note(recorded, reason, words):
+    call = recorded(status="incomplete", incomplete_details={"reason": reason}, output=[WORDS])
+    [note] = notices.about(call)
+    assert words in note
+
+
+def test_a_refusal_is_the_reply(recorded):
+    refusal = {"type": "message", "content": [{"type": "refusal", "refusal": "I cannot."}]}
+    assert recorded(status="completed", output=[refusal]).reply.content == "I cannot."
+
+
+@pytest.mark.parametrize(
+    ("error", "words"), [({"message": "The GPU is lost"}, "The GPU is lost"), (None, "no reason")]
+)
+def test_a_failed_response_fails_with_the_servers_words(recorded, error, words):
+    with pytest.raises(TurnFailed, match=words):
+        recorded(status="failed", error=error, output=[])
+
+
+def test_an_error_event_fails_and_the_words_so_far_are_recorded(reply):
+    reply.piece(DELTA)
+    with pytest.raises(TurnFailed, match="Overloaded"):
+        reply.piece({"type": "error", "code": "server_error", "message": "Overloaded"})
+    assert reply.added_to(bodies.call_of(REQUEST, URL)).reply.content == "27 "
+    assert not reply.complete
