@@ -24,7 +24,8 @@ def macos(machine, release):
     return "darwin", machine, list(tags.mac_platforms((release, 0), machine))
 
 
-# The README's words for each platform, and the oldest system that they take in.
+# The README's words for each platform, and the oldest system that they take in. The tag of
+# xllamacpp's wheel says macOS 13.0, but the header of the library inside it says 13.3.
 PLATFORMS = {
     "Linux with glibc 2.28 or later (x86-64 or Arm)": [linux("x86_64", 28), linux("aarch64", 28)],
     "macOS 13 or later (Apple silicon or Intel)": [macos("arm64", 13), macos("x86_64", 13)],
