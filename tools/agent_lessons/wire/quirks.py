@@ -1,6 +1,6 @@
 """Options that some models refuse. Each is learnt from one refusal, and then mended."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from hashlib import sha256
@@ -151,15 +151,16 @@ def known(model: object, body: Json) -> list[Quirk]:
     return [quirk for quirk in _QUIRKS if quirk.mend in mended(model, body)[1]]
 
 
-def learn(model: object, body: Json, refusal: str) -> bool:
-    """Whether another try is worth making: the refusal names a quirk that was not mended."""
-    sent, _ = mended(model, body)
+def learn(model: object, body: Json, refusal: str, made: Sequence[str] | None = None) -> bool:
+    """Whether another try is worth making: the refusal names a quirk that was not mended.
+
+    `made` are the refused try's mends. A request beside it may have learnt more since it left.
+    """
+    made = mended(model, body)[1] if made is None else made
     for quirk in _QUIRKS:
-        if (
-            (model, quirk) not in _learnt
-            and re.search(quirk.words, refusal)
-            and quirk.applies(sent)
-        ):
+        if quirk.mend in made:
+            body = quirk.change(body)
+        elif re.search(quirk.words, refusal) and quirk.applies(body):
             _learnt.add((model, quirk))
             return True
     return False
