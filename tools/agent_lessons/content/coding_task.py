@@ -1,34 +1,26 @@
 """Reads lesson 21's task, from a typed line or a file. It parses, and never runs anything."""
 
 import ast
-from dataclasses import dataclass
+import builtins
 from pathlib import Path
 import re
 import tokenize
-from typing import NamedTuple
 import warnings
 
+from agent_lessons.content.task_file import LONGEST, UNREADABLE, Task, as_test
 from agent_lessons.errors import TurnFailed
 
 SAMPLES = Path(__file__).with_name("tasks")
-LONGEST = 8_000  # characters, which leaves the local model room to answer
-_FORM = "f(2) == 4, with a plain value on the right"
-
-
-class Test(NamedTuple):
-    call: str
-    expected: object
-
-    def __str__(self) -> str:
-        return f"{self.call} == {self.expected!r}"
-
-
-@dataclass(frozen=True)
-class Task:
-    goal: str
-    code: str  # blank if there is none yet
-    tests: list[Test]
-    hidden: list[Test]
+_FORM = "f(2) == 4"
+_DEEPEST = 30
+# In a typed example: a string, a bracket, or what may end it. "1,000" and "1.5" go on.
+_MARK = re.compile(
+    r"""(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|(?P<open>[(\[{])|(?P<close>[)\]}])"""
+    r"|(?P<end>[;\n]|,(?=\s*([^\W\d]|$))|\.+(?=\s|$)|\sand\s|$)"
+)
+# Among the words, what looks like an example: f(2) = 4, or f(abc) == "cba".
+_MISSED = re.compile(r"""\b\w+\((?:\s*[-\d"'(\[{][^;\n)]*\)?|[^()]*\)(?=\s*==))""")
+_JOINS = re.compile(r"(?i)^(\W|and\b|also\b)+")
 
 
 def read_task(line: str) -> Task:
@@ -44,21 +36,45 @@ def read_task(line: str) -> Task:
 
 def _from_words(line: str) -> Task:
     _check_length(len(line), "That task")
-    for begins in re.finditer(r"\b\w+\(", line):
-        try:
-            statements = ast.parse(line[begins.start() :].rstrip(". ")).body
-        except (SyntaxError, ValueError, RecursionError, MemoryError):
-            continue
-        found = [_test(s.value) if isinstance(s, ast.Expr) else None for s in statements]
-        # In "Write f(x). f(1) == 2", the full stop would parse as an attribute.
-        if None not in found and not re.match(r"\w+\([^()]*\)\. ", line[begins.start() :]):
-            tests = list(filter(None, found))
-            shown = max(1, len(tests) - 1)
-            return Task(line[: begins.start()].strip(), "", tests[:shown], tests[shown:])
-    raise TurnFailed(
-        "Name a .py file, or describe a function and end with examples, with ; between them. "
-        f"Write each like {_FORM}."
-    )
+    words, asserts, at = [], [], 0
+    for call in re.finditer(r"\b\w+\((?=(\w*))", line):
+        is_prose = call[1].isidentifier() and not hasattr(builtins, call[1])  # as in f(n) == 0
+        is_prose = is_prose and line.startswith((")", ","), call.end(1))
+        if call.start() >= at and not is_prose and (found := _example(line, call.start())):
+            words.append(line[at : call.start()])
+            example, at = found
+            asserts.append(f"assert {example}")
+    if not asserts:
+        raise TurnFailed(
+            "Name a .py file, or describe a function and end with examples. "
+            f"Write each like {_FORM}, with a plain value on the right."
+        )
+    later = [_JOINS.sub("", text).rstrip() for text in [*words[1:], line[at:]]]
+    goal = " ".join(filter(None, [words[0], *later])).strip()
+    if len(asserts) > 1:
+        asserts[-1] += "  # hidden"
+    notes = [f"{call}, which is not written like {_FORM}" for call in _MISSED.findall(goal)]
+    return Task.of(goal, "\n".join(asserts), notes)
+
+
+def _example(line: str, start: int) -> tuple[str, int] | None:
+    """The `call == value` that starts here, and where it ends."""
+    depth = 0
+    for mark in _MARK.finditer(line, start):
+        depth += {"open": 1, "close": -1}.get(mark.lastgroup or "", 0)
+        if not 0 <= depth <= _DEEPEST:
+            return None
+        if depth == 0 and mark.lastgroup == "end":
+            try:
+                compile(line[start : mark.start()], "an example", "eval")
+                node = ast.parse(line[start : mark.start()], mode="eval").body
+                if isinstance(node, ast.Compare) and as_test(node):
+                    node.ops = [ast.Eq()]  # "f(2) is 4" is English
+                    return ast.unparse(node), mark.start()
+            except UNREADABLE:
+                pass
+            break
+    return None
 
 
 def _from_file(name: str) -> Task:
@@ -71,31 +87,16 @@ def _from_file(name: str) -> Task:
         with tokenize.open(path) as file:
             source = file.read(LONGEST + 1)
         _check_length(len(source), name)
-        statements = ast.parse(source).body
-    except (OSError, SyntaxError, ValueError, RuntimeError) as error:
+        task = Task.of("Fix this code.", source)
+    except (OSError, *UNREADABLE) as error:
         raise TurnFailed(f"Cannot read {name} ({error}). It must be Python, in UTF-8.") from None
-    lines = source.split("\n")
-    tests: dict[bool, list[Test]] = {False: [], True: []}
-    for statement in reversed(statements):  # so that taking one out moves none that is to come
-        if isinstance(statement, ast.Assert):
-            if not (test := _test(statement.test)):
-                raise TurnFailed(f"{name}, line {statement.lineno}: write it like assert {_FORM}.")
-            place = slice(statement.lineno - 1, statement.end_lineno)
-            tests[bool(re.search(r"#\s*hidden", "\n".join(lines[place])))].insert(0, test)
-            del lines[place]
-    if not tests[False]:
-        raise TurnFailed(f"{name} has no test. Below its function, add a line like assert {_FORM}.")
-    return Task("Fix this code.", "\n".join(lines).strip(), tests[False], tests[True])
-
-
-def _test(node: ast.expr) -> Test | None:
-    match node:
-        case ast.Compare(left=call, ops=[ast.Eq() | ast.Is()], comparators=[value]):
-            try:
-                return Test(ast.unparse(call), ast.literal_eval(value))
-            except (ValueError, TypeError):
-                return None
-    return None
+    if not task.tests:
+        not_run = "".join(f" Not run: {note}." for note in task.not_run)
+        raise TurnFailed(
+            f"{name} has no test for the model to see.{not_run} "
+            f"Below its function, add a line like assert {_FORM}."
+        )
+    return task
 
 
 def _check_length(length: int, what: str) -> None:
