@@ -32,8 +32,11 @@ class Running:
     def process(self) -> psutil.Process | None:
         with suppress(psutil.Error):
             process = psutil.Process(self.pid)
-            if self.mark in process.cmdline() and process.status() != psutil.STATUS_ZOMBIE:
-                return process
+            deadline = time.monotonic() + 2
+            while process.status() != psutil.STATUS_ZOMBIE and time.monotonic() < deadline:
+                if command := process.cmdline():
+                    return process if self.mark in command else None
+                time.sleep(0.01)  # it has none as it starts, nor as a launcher hands over to Python
         return None
 
 
@@ -92,10 +95,6 @@ class Service:
                 creationflags=flags,
             )
         running = Running(process.pid, mark, port, label, key)
-        # A new process has no command line for a moment, and would be taken for one that died.
-        deadline = time.monotonic() + 2
-        while not running.process() and process.poll() is None and time.monotonic() < deadline:
-            time.sleep(0.01)
         try:
             draft = self._file.with_suffix(".new")
             draft.touch(mode=0o600)
