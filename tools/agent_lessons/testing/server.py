@@ -109,7 +109,9 @@ class _Handler(BaseHTTPRequestHandler):
             self._send("{}", 404)
 
     def do_POST(self) -> None:
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        body = self.rfile.read(size := int(self.headers.get("Content-Length", 0)))
+        if len(body) < size:  # the lesson was killed as it sent this
+            return
         self.server.headers.append({"path": self.path} | dict(self.headers))
         route = self.path.partition("?")[0]
         if route == "/v1/traces":
