@@ -197,10 +197,10 @@ def _traces(
     if is_ours := phoenix.is_ours_and_alive(settings):
         files.append(file)
 
-    projects = {project["name"] for project in api.each("/v1/projects")}
-    for name in sorted(projects & scope.lessons):
+    names = {project["name"] for project in api.each("/v1/projects")}
+    for name in sorted(names & scope.lessons):
         yield from _project(api, name, scope)
-    if "playground" in projects:
+    if "playground" in names:
         what = "the Phoenix project playground, with every prompt that was run there"
         if not is_ours:  # other programs may use this Phoenix too
             yield Remnant(what, "You can delete it in Phoenix.")
