@@ -69,16 +69,11 @@ def add_reset(parser: ArgumentParser) -> None:
 
 
 def _reset(asked: Namespace) -> int:
-    return reset(course_settings(), asked.lesson, asked.user, asked.everyone, asked.yes)
-
-
-def reset(
-    settings: Settings, lesson: str | None, user: str | None, everyone: bool, yes: bool
-) -> int:
     """A learner's own file is left alone, unless `lesson` names it."""
+    settings, lesson, everyone = course_settings(), asked.lesson, asked.everyone
     ours = [original.name for original in catalog.originals()]
     names = frozenset(ours if lesson is None else [catalog.name_of(lesson)])
-    user = None if user is None else checked_name("--user", user)
+    user = None if asked.user is None else checked_name("--user", asked.user)
 
     def scope(shared: bool) -> Scope:
         """On a server that others may use, only one's own data goes unless told otherwise."""
@@ -86,7 +81,7 @@ def reset(
         return Scope(names, only, is_whole=lesson is None and only is None)
 
     found: list[Removal | Remnant] = []
-    problems: list[str] = []
+    has_failed = False
     files: list[Path] = []  # SQLite's, once they are known to be sound
     with ExitStack() as stack:
         for search in (
@@ -98,38 +93,31 @@ def reset(
             try:
                 found += search
             except LessonError as error:
-                problems.append(str(error))
+                has_failed = True
                 console.complain(f"Left as it is: {error}")
         if removals := [item for item in found if isinstance(item, Removal)]:
             print("This will remove:", *(printable(r.description) for r in removals), sep="\n  ")
-            if not yes and not _agreed():
+            if not asked.yes and not _agreed():
                 print("Nothing was removed.")
                 return 1
         # Even if no row goes now: an earlier reset may have been kept from compacting.
         erasures = [Removal(f"old text in {file}", partial(compact, file)) for file in files]
-        left = _carry_out(removals + erasures, settings)
+        for removal in removals + erasures:  # one that fails does not stop the others
+            try:
+                with named_errors(settings):
+                    removal.carry_out()
+            except LessonError as error:
+                has_failed = True
+                console.complain(f"Not all removed: {removal.description}. {error}")
     if removals:
-        print("The rest is removed." if left or problems else "Removed.")
+        print("The rest is removed." if has_failed else "Removed.")
     else:
-        print("There is nothing else to remove." if problems else "There is nothing to remove.")
+        print("There is nothing else to remove." if has_failed else "There is nothing to remove.")
     for remnant in (item for item in found if isinstance(item, Remnant)):
         console.note(f"This stays: {remnant.description}. {remnant.advice}")
     if (settings.shares_database or not settings.starts_phoenix) and not (everyone or user):
         console.note("On shared servers, other users' data stays. --everyone clears it too.")
-    return int(bool(problems or left))
-
-
-def _carry_out(removals: list[Removal], settings: Settings) -> list[str]:
-    """One that fails does not stop the others. Returns what was left, and why."""
-    left = []
-    for removal in removals:
-        try:
-            with named_errors(settings):
-                removal.carry_out()
-        except LessonError as error:
-            left.append(f"Not all removed: {removal.description}. {error}")
-            console.complain(left[-1])
-    return left
+    return int(has_failed)
 
 
 def _agreed() -> bool:

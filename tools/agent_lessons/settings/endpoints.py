@@ -31,32 +31,28 @@ class Endpoints(Mapping[Api, Endpoint]):
     """
 
     def __init__(self, values: Mapping[str, str]) -> None:
-        self._usable: dict[Api, Endpoint] = {}
-        self._problems: dict[Api, str] = {}
+        self._found: dict[Api, Endpoint | UsageError] = {}
         for api in get_args(Api):
             try:
                 if endpoint := _endpoint(api, values):
-                    self._usable[api] = endpoint
+                    self._found[api] = endpoint
             except UsageError as error:
-                self._problems[api] = str(error)
-
-    @property
-    def urls(self) -> list[str]:
-        return [endpoint.url for endpoint in self._usable.values()]
+                self._found[api] = error
+        self.urls = [found.url for found in self._found.values() if isinstance(found, Endpoint)]
 
     def __getitem__(self, api: Api) -> Endpoint:
-        if api in self._problems:
-            raise UsageError(self._problems[api])
-        return self._usable[api]
+        if isinstance(found := self._found[api], UsageError):
+            raise found
+        return found
 
     def __contains__(self, api: object) -> bool:
-        return api in self._usable or api in self._problems
+        return api in self._found
 
     def __iter__(self) -> Iterator[Api]:
-        return (api for api in get_args(Api) if api in self)
+        return iter(self._found)
 
     def __len__(self) -> int:
-        return len(self._usable) + len(self._problems)
+        return len(self._found)
 
 
 def checked_key(values: Mapping[str, str], name: str) -> str:

@@ -3,9 +3,8 @@
 No lesson answers from these. They exist so that what a lesson *sends* can be judged offline.
 """
 
-from agent_lessons.testing.provider import Provider
 from agent_lessons.testing.reply import Json, Reply, tokens_in
-from agent_lessons.testing.server import Server, without_settings
+from agent_lessons.testing.server import Provider, Server, without_settings
 from agent_lessons.testing.spans import Span
 
 __all__ = ["Json", "Provider", "Reply", "Server", "Span", "tokens_in", "without_settings"]

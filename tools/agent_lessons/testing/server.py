@@ -1,7 +1,7 @@
-"""The HTTP server, on loopback."""
+"""The HTTP server, on loopback, and where one provider's may differ from another's."""
 
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import json
@@ -10,12 +10,32 @@ import threading
 from typing import Any, Self
 
 from agent_lessons.testing import anthropic_api, openai_api
-from agent_lessons.testing.provider import Provider
 from agent_lessons.testing.reply import Json, Reply
 from agent_lessons.testing.spans import Span, read_spans
 
 _REFUSED_RETRIES = 2
 _STREAM_OPENINGS = ("data:", "event:", ":")
+
+
+class Provider:
+    """The plainest server of both APIs. The tests subclass it, to act as real providers do."""
+
+    path = "/v1"  # what comes before /chat/completions
+
+    def read(self, request: Json) -> Json | Reply:
+        """The request as the model will see it, or a refusal, which leaves the script alone."""
+        return request
+
+    def error(self, status: int, words: str) -> object:
+        return {"error": {"message": words}}
+
+    def whole(self, completion: Json) -> Json:
+        """A chat completion, as this provider writes it."""
+        return completion
+
+    def streamed(self, chunks: list[Json]) -> Iterable[Json | str]:
+        """The same for a stream. A string is sent as a comment."""
+        return chunks
 
 
 class Server(ThreadingHTTPServer):
