@@ -9,6 +9,7 @@ from agno.agent import Agent
 from agno.db.sqlite import SqliteDb
 from agno.models.openai.like import OpenAILike
 from agno.run import RunStatus
+from agno.run.agent import RunOutput
 from agno.tools import tool
 from dotenv import load_dotenv
 from openinference.instrumentation.agno import AgnoInstrumentor
@@ -18,14 +19,22 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
 HERE = Path(__file__).resolve().parent
-INSTRUCTIONS = """You are a knowledgeable tutor who answers questions on every subject: art, \
-geography, science, anything. Answer in one sentence, from your own knowledge. When the user \
-wants a ticket, call book_ticket."""
+MOST_PAUSES = 5  # in one turn, since a model may ask for tools for ever
+INSTRUCTIONS = """You are a railway's booking assistant. Use the tool to book tickets. You have no \
+fares or timetables. Keep replies short."""
+
+
+def instructions() -> str:
+    """Agno leaves a failed turn out of the history, even if it booked. The file never forgets."""
+    file = HERE / "bookings.txt"
+    if not file.exists():
+        return INSTRUCTIONS
+    return f"{INSTRUCTIONS}\n\nAlready booked:\n{file.read_text(encoding='utf-8')}"
 
 
 @tool(requires_confirmation=True)
 def book_ticket(city: str) -> str:
-    """Book a train ticket to a city."""  # the model reads this line
+    """Book one train ticket to a city, when the user asks for a booking."""  # the model reads this
     with (HERE / "bookings.txt").open("a", encoding="utf-8") as bookings:
         print(f"One ticket to {city!r}", file=bookings)
     return f"Booked a ticket to {city}."
@@ -38,20 +47,23 @@ def make_agent(session: str) -> Agent:
             base_url=os.getenv("OPENAI_BASE_URL") or "https://api.openai.com/v1",
             api_key=os.getenv("OPENAI_API_KEY") or "none",
         ),
-        instructions=INSTRUCTIONS,
+        instructions=instructions,  # a function, so Agno calls it at each turn
         tools=[book_ticket],
         db=SqliteDb(db_file=str(HERE / "agent.db")),
         session_id=session,
         add_history_to_context=True,
         num_history_runs=10,
+        resolve_in_context=False,  # or Agno would fill in any {name} or $name in your line
         telemetry=False,
     )
 
 
 def trace_to_phoenix() -> None:
-    url = (os.getenv("PHOENIX_COLLECTOR_ENDPOINT") or "http://127.0.0.1:6006").rstrip("/")
-    headers = {"authorization": f"Bearer {key}"} if (key := os.getenv("PHOENIX_API_KEY")) else {}
-    exporter = OTLPSpanExporter(url.removesuffix("/v1/traces") + "/v1/traces", headers=headers)
+    url = os.getenv("PHOENIX_COLLECTOR_ENDPOINT") or "http://127.0.0.1:6006"
+    url = url.rstrip("/").removesuffix("/v1/traces")
+    key = os.getenv("PHOENIX_API_KEY")
+    headers = {"authorization": f"Bearer {key}"} if key else {}
+    exporter = OTLPSpanExporter(f"{url}/v1/traces", headers=headers)
     project = os.getenv("PHOENIX_PROJECT_NAME") or "my-agent"
     provider = TracerProvider(resource=Resource({"openinference.project.name": project}))
     provider.add_span_processor(BatchSpanProcessor(exporter))  # it sends what is left at exit
@@ -64,25 +76,51 @@ def allowed(call: str) -> bool:
     return sys.stdin.isatty() and input(f"Allow {call}? [y/N] ").strip().lower() in ("y", "yes")
 
 
+def ask_the_user(paused: RunOutput) -> None:
+    for requirement in paused.active_requirements:  # one for each call that is waiting
+        call = requirement.tool_execution
+        if call and allowed(f"{call.tool_name}({call.tool_args})"):
+            requirement.confirm()
+        else:  # the model is sent these words as the tool's result
+            requirement.reject("The user did not allow this, so it was not done.")
+
+
+def printable(text: str) -> str:
+    """Without control characters, with which a model's text could give orders to the terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", text)
+
+
 def answer(agent: Agent, line: str) -> bool:
     """Run one turn and print its reply. Returns whether it worked."""
     run = agent.run(line)
-    for _ in range(5):  # a model may ask for tools for ever
-        if run.is_paused:
-            for wanted in run.active_requirements:
-                if (call := wanted.tool_execution) and allowed(
-                    f"{call.tool_name}({call.tool_args})"
-                ):
-                    wanted.confirm()
-                else:
-                    wanted.reject("The user did not allow this. Say so, and do not try again.")
-            run = agent.continue_run(run)
-    if run.status != RunStatus.completed:  # Agno does not raise: the error is the run's content
-        why = "the model kept asking for tools" if run.is_paused else run.content
-        print(f"The turn failed ({why}). Check .env, and try again.", file=sys.stderr)
-        return False
-    print(re.sub("[\0-\x08\x0b-\x1f\x7f-\x9f]", "", str(run.content)), flush=True)  # no escapes
-    return True
+    for _ in range(MOST_PAUSES):
+        if not run.is_paused:
+            break
+        ask_the_user(run)
+        run = agent.continue_run(run)
+    if run.status == RunStatus.completed:
+        print(printable(str(run.content)), flush=True)
+        return True
+    # Agno does not raise: the error is the run's content.
+    why = "the model kept asking for tools" if run.is_paused else run.content
+    print(printable(f"The turn failed ({why}). Check .env, and try again."), file=sys.stderr)
+    for call in run.tools or []:
+        if call.result and not call.tool_call_error:
+            print(printable(f"This was done before it failed: {call.result}"), file=sys.stderr)
+    return False
+
+
+def chat(agent: Agent) -> bool:
+    """Answer each line, until /exit or the end of input. Returns whether every turn worked."""
+    prompt = "You> " if sys.stdin.isatty() else ""
+    all_worked = True
+    try:
+        while (line := input(prompt).strip()) != "/exit":
+            if line and not answer(agent, line):
+                all_worked = False
+    except (EOFError, KeyboardInterrupt):
+        print(file=sys.stderr)
+    return all_worked
 
 
 if __name__ == "__main__":
@@ -90,10 +128,6 @@ if __name__ == "__main__":
     if not (os.getenv("OPENAI_API_KEY") or os.getenv("OPENAI_BASE_URL")):
         sys.exit("No model is set. Copy .env.example to .env, and fill it in. See README.md.")
     trace_to_phoenix()
-    agent, worked = make_agent(sys.argv[1] if sys.argv[1:] else "default"), True
-    try:
-        while (line := input("You> " if sys.stdin.isatty() else "").strip()) != "/exit":
-            worked &= not line or answer(agent, line)
-    except (EOFError, KeyboardInterrupt):
-        print(file=sys.stderr)
-    sys.exit(0 if worked else 1)
+    session = sys.argv[1] if len(sys.argv) > 1 else "default"
+    if not chat(make_agent(session)):
+        sys.exit(1)

@@ -84,6 +84,23 @@ def test_a_booking_needs_a_yes(
     assert (agent.HERE / "bookings.txt").exists() == yes
 
 
+def test_a_booking_is_not_forgotten_when_its_reply_fails(
+    model: FakeModel, monkeypatch: pytest.MonkeyPatch, capsys: pytest.CaptureFixture[str]
+) -> None:
+    monkeypatch.setattr(agent, "allowed", lambda call: True)
+    model.replies += [ASKS_TO_BOOK]
+    assistant = agent.make_agent("monday")
+    assert not agent.answer(assistant, "Book Porto.")
+    assert "done before it failed: Booked a ticket to Porto" in capsys.readouterr().err
+    agent.answer(assistant, "Did that work?")
+    assert "One ticket to 'Porto'" in model.last_sent()[0]
+
+
+def test_a_line_is_sent_as_it_was_typed(model: FakeModel) -> None:
+    agent.answer(agent.make_agent("monday"), "Is $$x$$ in {current_session_id}?")
+    assert model.last_sent()[-1] == "Is $$x$$ in {current_session_id}?"
+
+
 def test_an_error_is_not_taken_for_a_reply(
     model: FakeModel, capsys: pytest.CaptureFixture[str]
 ) -> None:
