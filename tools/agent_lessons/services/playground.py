@@ -7,6 +7,7 @@ is sent to it here, and every other request goes Phoenix's usual way. No setting
 is read: the only key is the one that the course made up for its own server.
 """
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ _TIMEOUT = 900  # Phoenix allows 30 s, and a small CPU may need minutes to read 
 
 
 def connect(home: Path) -> None:
+    from phoenix.server.api import subscriptions
     from phoenix.server.api.exceptions import BadRequest
     from phoenix.server.api.helpers import playground_clients
 
@@ -38,6 +40,9 @@ def connect(home: Path) -> None:
         return kind(client_factory=factory, model_name=running.label, provider=provider.lower())
 
     clients._get_builtin_provider_client = local_first
+    # Whatever the client allows, Phoenix gives up when it has waited 90 s for the next word.
+    patient = partial(subscriptions._create_task_with_timeout, timeout_in_seconds=_TIMEOUT)
+    vars(subscriptions)["_create_task_with_timeout"] = patient
 
 
 def _sdk(provider: str, model: Running) -> Any:
