@@ -53,19 +53,18 @@ class Agent:
 MAX_STEPS = 6
 FARES = {"porto": 27, "faro": 23, "coimbra": 19, "braga": 34}
 
-SYSTEM = """Write a Thought, then one Action or the Answer. After an Action, stop and wait.
-Action: lookup: CITY gives the price of one train ticket. You know no fares: look up each city.
-Action: calculate: EXPRESSION does arithmetic. Use it for every total."""
+SYSTEM = """You answer questions about train fares, in steps. In each step, write a Thought, and \
+then one Action or the Answer. After an Action, stop: its result comes back as an Observation.
 
-# A small model copies an example better than it follows a rule. It would copy a fare too, so
-# there is none here.
+Action: lookup: CITY gives the price of one ticket to that city. Never guess a price.
+Action: calculate: EXPRESSION does arithmetic. Use it for totals."""
+
+# An example shows the format. It has no fare in it, since a model may repeat an example's numbers.
 EXAMPLE = [
     {"role": "user", "content": "What do two tickets to Atlantis cost?"},
     {"role": "assistant", "content": "Thought: I need the fare.\nAction: lookup: Atlantis"},
     {"role": "user", "content": "Observation: Error: No trains go to Atlantis."},
     {"role": "assistant", "content": "Answer: Sorry, no trains go to Atlantis."},
-    {"role": "user", "content": "Which river runs through Paris?"},
-    {"role": "assistant", "content": "Answer: The Seine."},
     {"role": "user", "content": "Good morning!"},
     {"role": "assistant", "content": "Answer: Good morning! How can I help?"},
 ]
@@ -80,32 +79,41 @@ def lookup(city: str) -> str:
 
 ACTIONS: dict[str, Callable[[str], str]] = {"lookup": lookup, "calculate": calculate}
 
-# A label starts a line or a sentence. Models decorate it: "**Action:**", "1. Final Answer:".
-LABEL = r"(?im)(?:^|(?<=\. ))[ >#*`\d.-]*(?:final )?(action|answer|observation)[ \d*]*:\**\s*(.*)"
+# Models do not keep to a format exactly. They write "**Action:**", or "1. Final Answer:".
+LABEL = r"""(?imx)
+    (?: ^ | (?<=\.[ ]) )                  # the start of a line, or of a sentence
+    [ >#*`\d.-]* (?:final[ ])?            # decoration
+    (?P<label> action|answer|observation)
+    [ \d*]* : \** \s*                     # a colon, and more decoration
+    (?P<text> .*)                         # the rest of the line
+"""
 
 
 def parse(reply: str) -> tuple[str, str, str]:
     """Return "action", "answer" or "lost", then its text, then the part of the reply to keep."""
     for found in re.finditer(LABEL, reply):
-        label, text = found[1].lower(), found[2].strip(" \r`*")
-        if label == "answer":
-            return "answer", reply[found.start(2) :].strip(), reply
-        if label == "observation":  # only we write those, so the model has made this one up
+        label = found["label"].lower()
+        if label == "answer":  # it may go on for several lines
+            return "answer", reply[found.start("text") :].strip(), reply
+        if label == "observation":  # only our code writes those, so the model made this one up
             return "lost", "", reply[: found.start()].strip()
-        if text.lower().rstrip(".") not in ("none", "n/a", ""):
-            return "action", text, reply[: found.end()].strip()  # what follows is made up too
-    if re.search(r"(?i)\b(thought|action)\**:", reply):
+        action = found["text"].strip(" \r`*")
+        if action.lower().rstrip(".") not in ("none", "n/a", ""):
+            return "action", action, reply[: found.end()].strip()
+    if re.search(r"(?i)\b(thought|action)\**:", reply):  # it began a step, and did not finish it
         return "lost", "", reply
     return "answer", reply.strip(), reply  # plain words, with no labels at all
 
 
 def act(action: str) -> str:
+    """Run an action such as "lookup: Porto". An error is a result too, for the model to read."""
     name, _, argument = action.partition(":")
     tool = ACTIONS.get(name.strip(" `*").lower())
     if not tool:
-        return f"Write Action: NAME: INPUT, with {' or '.join(ACTIONS)}, or write Answer: TEXT."
+        return f"Error: a step is Action: NAME: INPUT, with {' or '.join(ACTIONS)}, or an Answer."
+    argument = argument.partition("=")[0]  # in "3 * 27 = 80", the 80 is the model's own guess
     try:
-        return tool(argument.partition("=")[0].strip(" `\"'"))  # after "=" comes its own guess
+        return tool(argument.strip(" `\"'"))
     except ValueError as error:
         return f"Error: {error}"
 
@@ -116,7 +124,9 @@ def react(agent: Agent, question: str) -> str:
         kind, text, kept = parse(agent(message))
         if kind == "answer":
             return text
-        agent.messages[-1]["content"] = kept or "Thought:"  # or it would believe its inventions
+        # Cut off any Observation that the model made up. Left in the history, it would be read
+        # as real. Some servers refuse an empty message, so one word stays at the least.
+        agent.messages[-1]["content"] = kept or "Thought:"
         observation = act(text)
         show_step("Model", kept)
         show_step("Observation", observation)

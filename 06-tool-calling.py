@@ -3,7 +3,6 @@
 Lesson 05 described its actions in prose and parsed the reply. Here each request carries the
 tools as JSON schemas, and a call comes back as data. The parser is gone, but the loop is the
 same, and it is still our code that runs every tool.
-The small local model sometimes skips the lookup and guesses a fare. The steps give it away.
 
 Run
     uv run 06-tool-calling.py
@@ -32,11 +31,8 @@ from openinference.instrumentation.openai import OpenAIInstrumentor
 
 MAX_STEPS = 6
 FARES = {"porto": 27, "faro": 23, "coimbra": 19, "braga": 34}
-# Given tools, a small model refuses every other question, unless it is told that they need no tool.
-SYSTEM = """You answer questions in one sentence. If the user's message names a city to travel to, \
-always begin by calling lookup with that city, whatever the question is. Only when you have its \
-result, call calculate for any total. Greetings and questions that are not about fares need no \
-tool: answer those from your own knowledge."""
+SYSTEM = """You answer questions about train fares. Use the tools for prices and totals, and never \
+guess a price. Keep replies short."""
 
 
 def lookup(city: str) -> str:
@@ -60,10 +56,8 @@ def schema(name: str, description: str, argument: str) -> ChatCompletionFunction
 
 FUNCTIONS: dict[str, Callable[..., str]] = {"lookup": lookup, "calculate": calculate}
 TOOLS = [
-    schema("lookup", "Get today's real-time price of one train ticket to a city.", "city"),
-    schema(
-        "calculate", "Multiply or add the prices that lookup gave, such as 2 * 14.", "expression"
-    ),
+    schema("lookup", "Get the price of one train ticket to a city.", "city"),
+    schema("calculate", "Work out an arithmetic expression, such as a total.", "expression"),
 ]
 
 
@@ -75,7 +69,7 @@ def run_tool(call: Function) -> str:
         arguments = None
     if not isinstance(arguments, dict):
         call.arguments = "{}"  # servers refuse broken JSON when the history sends it back
-        return "Error: the arguments were not a JSON object. Call it again."
+        return "Error: the arguments were not a JSON object."
     if call.name not in FUNCTIONS:
         return f"Error: there is no tool named {call.name}."
     try:
@@ -101,7 +95,7 @@ def answer(client: OpenAI, messages: list[Any], line: str) -> str:
             show_step("Tool", f"{call.function.name}({call.function.arguments})")
             result = run_tool(call.function)
             show_step("Result", result)
-            # As JSON, because a small model takes bare prose for the user's own words.
+            # A result goes back as text, most often JSON. The id says which call it answers.
             data = json.dumps({"result": result}, ensure_ascii=False)
             messages.append({"role": "tool", "tool_call_id": call.id, "content": data})
     raise TurnFailed(f"Stopped: no answer after {MAX_STEPS} steps. Ask in other words.")

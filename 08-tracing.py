@@ -4,7 +4,6 @@ This is lesson 06 with its tracing in the open. OpenTelemetry supplies the parts
 spans, and an exporter sends each one to a collector. An instrumentor only ever did what span()
 and record() do here. OpenInference supplies the attributes' names, which is how Phoenix knows a
 model call from a tool. `lessons diff 06 08` shows just the tracing.
-The small local model sometimes skips the lookup and guesses a fare. The trace gives it away.
 
 Run
     uv run 08-tracing.py
@@ -40,10 +39,8 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 
 MAX_STEPS = 6
 FARES = {"porto": 27, "faro": 23, "coimbra": 19, "braga": 34}
-SYSTEM = """You answer questions in one sentence. If the user's message names a city to travel to, \
-always begin by calling lookup with that city, whatever the question is. Only when you have its \
-result, call calculate for any total. Greetings and questions that are not about fares need no \
-tool: answer those from your own knowledge."""
+SYSTEM = """You answer questions about train fares. Use the tools for prices and totals, and never \
+guess a price. Keep replies short."""
 
 
 def lookup(city: str) -> str:
@@ -67,10 +64,8 @@ def schema(name: str, description: str, argument: str) -> ChatCompletionFunction
 
 FUNCTIONS: dict[str, Callable[..., str]] = {"lookup": lookup, "calculate": calculate}
 TOOLS = [
-    schema("lookup", "Get today's real-time price of one train ticket to a city.", "city"),
-    schema(
-        "calculate", "Multiply or add the prices that lookup gave, such as 2 * 14.", "expression"
-    ),
+    schema("lookup", "Get the price of one train ticket to a city.", "city"),
+    schema("calculate", "Work out an arithmetic expression, such as a total.", "expression"),
 ]
 
 
@@ -82,7 +77,7 @@ def run_tool(call: Function) -> str:
         arguments = None
     if not isinstance(arguments, dict):
         call.arguments = "{}"  # servers refuse broken JSON when the history sends it back
-        return "Error: the arguments were not a JSON object. Call it again."
+        return "Error: the arguments were not a JSON object."
     if call.name not in FUNCTIONS:
         return f"Error: there is no tool named {call.name}."
     try:
@@ -148,7 +143,7 @@ def answer(client: OpenAI, messages: list[Any], line: str) -> str:
                 result = run_tool(call.function)
                 tool.set_attribute("output.value", result)
             show_step("Result", result)
-            # As JSON, because a small model takes bare prose for the user's own words.
+            # A result goes back as text, most often JSON. The id says which call it answers.
             data = json.dumps({"result": result}, ensure_ascii=False)
             messages.append({"role": "tool", "tool_call_id": call.id, "content": data})
     raise TurnFailed(f"Stopped: no answer after {MAX_STEPS} steps. Ask in other words.")
