@@ -33,16 +33,16 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 # The schema fixes the reply's shape. Not every server shows it to the model, so the prompt
 # still says what each field means.
-SYSTEM = """Turn the line into one line of JSON. First say what kind of line it is. If someone \
-wants to travel, give the booking: the city they go to, the number of travellers, and the day \
-(null if none is given). For example:
+SYSTEM = """Read a customer's line to a railway, and reply with one line of JSON. Its kind is \
+"travel" if they want to travel, and otherwise "other". For travel, give the booking: the city \
+that they go to, the number of travellers, and the day (null if they give none). For example:
 "A friend and I need to get to Nice" gives {"kind": "travel", "booking": {"city": "Nice", \
 "travellers": 2, "day": null}}
 "Is Nice pretty?" gives {"kind": "other", "booking": null}"""
 
 
 class Booking(BaseModel):
-    model_config = ConfigDict(extra="forbid")
+    model_config = ConfigDict(extra="forbid")  # a strict schema allows no other fields
 
     city: str
     travellers: int = Field(ge=1)
@@ -54,7 +54,7 @@ class Reading(BaseModel):
 
     model_config = ConfigDict(extra="forbid")
 
-    kind: Literal["travel", "other"]  # first, because fields are written in order
+    kind: Literal["travel", "other"]  # fields are written in order, so it decides this first
     booking: Booking | None
 
 
@@ -68,11 +68,17 @@ def extract(client: OpenAI, line: str) -> str:
             "json_schema": {"name": "Reading", "schema": schema, "strict": True},
         },
     )
+    reply = response.choices[0].message
+    if reply.refusal:  # a refusal would not fit the schema, so it has a field of its own
+        raise TurnFailed(f"The model refused: {reply.refusal}")
     try:  # a server may ignore the schema, and a reply may be cut short
-        reading = Reading.model_validate_json(response.choices[0].message.content or "")
+        reading = Reading.model_validate_json(reply.content or "")
     except ValidationError as error:
-        problems = "; ".join(" ".join([*map(str, e["loc"]), e["msg"]]) for e in error.errors())
-        raise TurnFailed(f"The reply is not a valid Booking ({problems}). Try again.") from None
+        problem = error.errors()[0]
+        field = ".".join(str(part) for part in problem["loc"]) or "the whole reply"
+        raise TurnFailed(
+            f"The reply is not a valid Booking ({field}: {problem['msg']}). Try again."
+        ) from None
     if reading.kind == "other" or not reading.booking:
         return "null"
     return reading.booking.model_dump_json()

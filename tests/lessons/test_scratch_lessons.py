@@ -231,8 +231,18 @@ def test_07_fails_a_reply_that_does_not_validate(course, server):
     server.script.append(reading("Porto", travellers=0))
     result = course.run("07", "Nobody to Porto")
     assert (result.status, result.out) == (1, "")
-    assert "not a valid Booking (booking travellers" in result.err
+    assert "not a valid Booking (booking.travellers: " in result.err
     assert roots(server)[0].failed
+
+
+def test_07_gives_a_refusals_own_words(course, server):
+    message = {"role": "assistant", "content": None, "refusal": "I will not read that."}
+    choice = {"index": 0, "message": message, "finish_reason": "stop"}
+    server.script.append(Reply(raw=json.dumps({"choices": [choice]})))
+    result = course.run("07", "Something nasty")
+    assert (result.status, result.out) == (1, "")
+    assert "I will not read that." in result.err
+    assert "JSON" not in result.err
 
 
 def test_08_nests_its_spans_and_exports_to_a_second_back_end(course, server):
