@@ -30,16 +30,12 @@ from agno.tools import tool
 from openinference.instrumentation.agno import AgnoInstrumentor
 
 FARES = {"porto": 27, "faro": 23, "coimbra": 19, "braga": 34}
-REFUSAL = "The user did not allow this, so it was not done. Tell them so, and do not try again."
-# Given tools, a small model refuses every other question, unless it is told that it may chat.
-INSTRUCTIONS = """You are a friendly assistant. If the user wants a train ticket, always begin by \
-calling book_ticket. Otherwise, if the user's message names a city, always begin by calling \
-get_fare with that city, whatever the question is. For anything else, just chat, and answer from \
-your own knowledge in one sentence."""
+INSTRUCTIONS = """You are a railway's booking assistant. Use the tools for fares and bookings, and \
+never guess a price. Keep replies short."""
 
 
 def get_fare(city: str) -> str:
-    """Get the price of a train ticket to a city. Each has its own."""  # the model reads this
+    """Get the price of one train ticket to a city."""  # the model reads this line
     if city.lower() not in FARES:
         raise ValueError(f"No trains go to {city}.")
     return json.dumps({"city": city, "fare": FARES[city.lower()], "currency": "EUR"})
@@ -47,12 +43,21 @@ def get_fare(city: str) -> str:
 
 @tool(requires_confirmation=True)
 def book_ticket(city: str) -> str:
-    """Book a train ticket to a city."""
+    """Book one train ticket to a city, when the user asks for a booking."""
     if city.lower() not in FARES:  # a model wrote this argument, so check it before you act on it
         raise ValueError(f"No trains go to {city}.")
     with (lesson.folder / "bookings.txt").open("a", encoding="utf-8") as bookings:
         print(f"One ticket to {city}", file=bookings)
     return f"Booked a ticket to {city}. It is noted in bookings.txt."
+
+
+def ask_the_user(paused: RunPausedEvent) -> None:
+    for requirement in paused.active_requirements:  # one for each call that is waiting
+        call = requirement.tool_execution
+        if call and lesson.approve(str(call.tool_name), call.tool_args):  # asks y or n
+            requirement.confirm()
+        else:  # the model is sent these words as the tool's result
+            requirement.reject("The user did not allow this, so it was not done.")
 
 
 with start(__file__, stores=True) as lesson:
@@ -72,20 +77,18 @@ with start(__file__, stores=True) as lesson:
         # stream_events adds an event for each tool call, which the chat shows as a step.
         events = agent.run(line, stream=True, stream_events=True, session_id=lesson.session_id)
         while True:
+            paused = None
             for event in events:
+                if isinstance(event, RunPausedEvent):
+                    paused = event
                 yield event
-            if not isinstance(event, RunPausedEvent):  # a pause is always the last event
+            if not paused:
                 return
-            for requirement in event.active_requirements:  # one for each call that is waiting
-                call = requirement.tool_execution
-                if call and lesson.approve(str(call.tool_name), call.tool_args):  # asks y or n
-                    requirement.confirm()
-                else:
-                    requirement.reject(REFUSAL)
-            events = agent.continue_run(
-                run_id=event.run_id,
-                session_id=event.session_id,
-                requirements=event.requirements,
+            ask_the_user(paused)
+            events = agent.continue_run(  # it may pause again, for another call
+                run_id=paused.run_id,
+                session_id=paused.session_id,
+                requirements=paused.requirements,
                 stream=True,
                 stream_events=True,
             )

@@ -20,6 +20,7 @@ Reset
 """
 
 import asyncio
+import json
 import sys
 
 from agent_lessons import Lesson, OpenAIChat, model_id, start
@@ -29,20 +30,19 @@ from mcp import StdioServerParameters
 from openinference.instrumentation.agno import AgnoInstrumentor
 
 FARES = {"porto": 27, "faro": 23, "coimbra": 19, "braga": 34}
+INSTRUCTIONS = """You are a railway's assistant. Use the tools for fares and departures, and never \
+guess a price or a time. Keep replies short."""
+# The command that starts the server. -P keeps your own files from being imported by mistake.
 SERVER = StdioServerParameters(
     command=sys.executable, args=["-P", "-m", "agent_lessons.timetable_server"]
 )
-INSTRUCTIONS = """You are a knowledgeable tutor who answers questions on every subject: art, \
-geography, science, anything. Answer in one sentence, from your own knowledge. When the user asks \
-for a fare, call get_fare. When the user asks when a train leaves, call departures with its \
-destination."""
 
 
 def get_fare(city: str) -> str:
-    """Get the price of a train ticket to a city."""
+    """Get the price of one train ticket to a city."""  # the model reads this line
     if city.lower() not in FARES:
         raise ValueError(f"No trains go to {city}.")
-    return f"One ticket to {city} costs {FARES[city.lower()]} euros."
+    return json.dumps({"city": city, "fare": FARES[city.lower()], "currency": "EUR"})
 
 
 async def main(lesson: Lesson) -> None:

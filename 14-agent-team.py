@@ -27,10 +27,13 @@ from agno.agent import Agent
 from agno.team import Team, TeamMode
 from openinference.instrumentation.agno import AgnoInstrumentor
 
-# Agno would write the leader a long prompt. A small model does better with a short one.
-LEADER = """You never answer questions yourself. Always call delegate_task_to_member, with the
-user's question as the task. The member_id is "food" for dishes, drinks and restaurants, or
-"transport" for trains, buses, flights and getting around."""
+# This takes the place of the long prompt that Agno would write, so that you can read all of it.
+LEADER = """You lead a team of travel experts. Delegate each question to the member who knows its \
+subject. A member sees only the task that you write, so put the whole question in it.
+
+The members' ids:
+- food: dishes, drinks and restaurants
+- transport: trains, buses, flights and getting around"""
 
 with start(__file__, flags={"--coordinate": "let the leader write the reply"}) as lesson:
     AgnoInstrumentor().instrument()

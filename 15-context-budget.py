@@ -32,6 +32,8 @@ Reset
 from agent_lessons import OpenAIChat, TurnFailed, model_id, start
 from agno.agent import Agent
 from agno.run import RunStatus
+from agno.run.agent import RunOutput
+from agno.run.team import TeamRunOutput
 from agno.session import AgentSession
 from agno.session.summary import SessionSummary
 from openinference.instrumentation.agno import AgnoInstrumentor
@@ -39,8 +41,15 @@ from openinference.instrumentation.agno import AgnoInstrumentor
 WINDOW = 2
 BUDGET = 400  # characters of notes, after which the Summariser rewrites them all
 LONGEST = 1000  # characters of a message that the Summariser reads, so that its request fits
-HOW_TO_SUMMARISE = """Summarise the chat in one short sentence that starts "The user says". Keep \
-the user's names, numbers and corrections, and anything that the assistant chose."""
+HOW_TO_SUMMARISE = """Summarise the chat in one short sentence, for an assistant that will not see \
+it. Keep the user's names, numbers and corrections, and anything that the assistant chose."""
+
+
+def as_text(turn: RunOutput | TeamRunOutput) -> str:
+    said = turn.input.input_content_string() if turn.input else ""
+    reply = str(turn.content)
+    return f'The user: "{said[:LONGEST]}" The assistant: "{reply[:LONGEST]}"'
+
 
 with start(__file__, stores=True, flags={"--builtin": "use Agno's session summaries"}) as lesson:
     AgnoInstrumentor().instrument()
@@ -51,15 +60,15 @@ with start(__file__, stores=True, flags={"--builtin": "use Agno's session summar
     )
 
     def fold_oldest_turn(session: AgentSession) -> None:
-        window = [run for run in session.runs or [] if run.status == RunStatus.completed][-WINDOW:]
-        if len(window) < WINDOW:
+        """Runs after each reply, before the new turn is saved and pushes the oldest one out."""
+        earlier = [run for run in session.runs or [] if run.status == RunStatus.completed]
+        if len(earlier) < WINDOW:
             return
-        oldest = window[0]  # the turn that has just been answered is about to push it out
-        said = oldest.input.input_content_string() if oldest.input else ""
-        chat = f'The user: "{said[:LONGEST]}" The assistant: "{str(oldest.content)[:LONGEST]}"'
+        chat = as_text(earlier[-WINDOW])
         notes = session.summary.summary if session.summary else ""
-        if len(notes) > BUDGET:  # each rewrite can lose a fact, so until now we only added
-            chat, notes = f"Earlier:\n{notes}\n{chat}", ""
+        if len(notes) > BUDGET:  # a rewrite can lose a fact, so it waits until it is needed
+            chat = f"Earlier:\n{notes}\n{chat}"
+            notes = ""
         run = summariser.run(f"<chat>\n{chat}\n</chat>")
         if run.status != RunStatus.completed or not run.content:
             raise TurnFailed("The Summariser gave no summary, so the turn is not kept. Try again.")

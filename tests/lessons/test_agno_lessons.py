@@ -62,7 +62,7 @@ def test_10_resumes_after_a_restart_and_keeps_users_apart(stored, server):
 
 
 def test_11_replaces_a_fact_on_the_same_topic_even_with_an_earlier_one(stored, server):
-    for found in (facts(home="Faro", job="vet"), facts(Home="Braga"), facts(home="Faro"), facts()):
+    for found in (facts(home="Faro", job="vet"), facts(home="Braga"), facts(home="Faro"), facts()):
         server.script += ["OK.", found]
     stored.run("11", "Faro, vet", "Now Braga", "Back in Faro", "Where?")
     homes = [re.findall("- home: (.*)", system_of(request)) for request in server.requests[::2]]
@@ -83,9 +83,9 @@ def test_11_keeps_neither_other_peoples_facts_nor_imagined_ones(course, server):
 
 
 def test_11_recalls_facts_in_a_new_session_for_that_user_alone(stored, server):
-    server.script += ["Hi.", facts(home="Faro", height="tall"), "Faro.", facts()]
+    server.script += ["Hi.", facts(home="Faro", job="vet"), "Faro.", facts()]
     result = stored.run("11", "I live in Faro", "/sent", "/new", "Where?", "/memories")
-    assert "- home: Faro\n- height: tall" in system_of(server.requests[2])
+    assert "- home: Faro\n- job: vet" in system_of(server.requests[2])
     assert said(server.requests[2]) == ["Where?"]
     assert [s.trace_id for s in of_kind(server, "LLM")] == [
         i for i in result.trace_ids for _ in "12"
@@ -93,7 +93,7 @@ def test_11_recalls_facts_in_a_new_session_for_that_user_alone(stored, server):
     assert "2 calls · 4 messages" in result.err
     assert "Request 2 of 2 · Extractor" in result.err
     assert "response_format" in result.err
-    assert result.err.endswith("1. home: Faro\n2. height: tall\n")
+    assert result.err.endswith("1. home: Faro\n2. job: vet\n")
 
     server.script += ["Who?", facts()]
     stored.run("11", "Where?", "/forget all", flags=["--user", "bo"])
@@ -101,7 +101,7 @@ def test_11_recalls_facts_in_a_new_session_for_that_user_alone(stored, server):
     server.script += ["Hm.", facts()]
     stored.run("11", "/forget 9", "/forget 1", "Where?")
     assert "Faro" not in system_of(server.requests[6])
-    assert "height: tall" in system_of(server.requests[6])
+    assert "job: vet" in system_of(server.requests[6])
 
 
 @pytest.mark.parametrize("extraction", ["not JSON", Reply("boom", status=500)])
@@ -190,10 +190,7 @@ def test_12_piped_input_cannot_approve_and_the_model_is_told(course, server):
 def test_a_tool_lesson_replays_its_turns_with_their_tool_results(course, server, lesson):
     server.script += [call("get_fare", city="Braga"), "34."]
     course.run(lesson, "To Braga?", "And back?", "Thanks", "/new", "Hello")
-    result = {
-        "12": '{"city": "Braga", "fare": 34, "currency": "EUR"}',
-        "13": "One ticket to Braga costs 34 euros.",
-    }[lesson]
+    result = '{"city": "Braga", "fare": 34, "currency": "EUR"}'
     turns = ["To Braga?", "", result, "34.", "And back?", "Reply 3.", "Thanks"]
     assert said(server.requests[3]) == turns
     assert said(server.requests[4]) == ["Hello"]
