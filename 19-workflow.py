@@ -1,8 +1,8 @@
 """Lesson 19: code, not the model, decides the next step.
 
 In lesson 14 a model chose who should answer, which cost a call and could go wrong. When you know
-the steps, write them down. Here a pattern sends a question for one expert straight there.
-Anything else goes to both at once, and then to a writer, whose draft comes back until it fits.
+the steps, write them down. Here a word in the line sends a question straight to one expert.
+A plan goes to all the experts at once, and then to a writer, whose draft goes back until it fits.
 
 Run
     uv run 19-workflow.py
@@ -11,12 +11,14 @@ Run
 Try
     > What should I eat in Porto?
     > Plan a day in Braga.
+    > Hello!
 
 Observe in Phoenix
-    - A question about food is one LLM span, where lesson 14 had two.
+    - The route's span holds the step that it chose. For food that is one call, where 14 made two.
     - For a plan, the two experts overlap in time, and the Writer is sent both their answers.
-    - A draft that is too long goes back to the Writer with its length, in the same trace.
-    - A step that fails ends the turn. Its error is sent to no model.
+    - A draft that is too long goes back to the Writer with its length, inside the write step.
+    - A line with none of the words goes to the Front Desk, and to no expert.
+    - A step that fails is marked, and ends the turn. Its error is sent to no model.
 
 Reset
     uv run tools/reset_data.py --lesson 19
@@ -25,87 +27,81 @@ Reset
 import re
 from typing import Any
 
-from agent_lessons import OpenAIChat, TurnFailed, model_id, start
+from agent_lessons import OpenAIChat, TurnFailed, model_id, show_step, start
 from agno.agent import Agent
-from agno.workflow import Loop, Parallel, Router, Step, Steps, Workflow
-from agno.workflow.types import HumanReview, OnError, StepInput, StepOutput
+from agno.run import RunStatus
+from agno.workflow import Parallel, Router, Step, Steps, Workflow
+from agno.workflow.types import StepInput, StepOutput
 from openinference.instrumentation.agno import AgnoInstrumentor
 
 LONGEST = 160  # characters, as in one text message
 MOST_DRAFTS = 3
 TOPICS = {
-    "food": r"\b(eat|food|dish|drink|wine|restaurant|lunch|dinner|breakfast)",
-    "transport": r"\b(get (from|to|around)|train|bus|flight|fly|taxi|metro|tram|airport)",
+    "food": "eat|food|dish|drink|wine|restaurant|lunch|dinner|breakfast",
+    "transport": "get from|get to|get around|train|bus|flight|fly|taxi|metro|tram|airport",
 }
-# By default Agno runs a failed step four times, skips it, and calls the run completed.
-STRICT: dict[str, Any] = {"max_retries": 0, "human_review": HumanReview(on_error=OnError.fail)}
+PLAN_WORDS = "plan|planning|itinerary|day in|weekend in"
+WRITER = f"""You turn experts' tips into one text message for a traveller, of at most {LONGEST} \
+characters. Reply with the message alone."""
+FRONT_DESK = f"""You are the front desk of a travel service. It plans days out, gives tips \
+on {" and ".join(TOPICS)}, and cannot book anything. Reply in one short sentence."""
+
+
+def make_agent(name: str, instructions: str) -> Agent:
+    return Agent(name=name, model=OpenAIChat(id=model_id()), instructions=instructions)
+
+
+def make_step(name: str, **worker: Any) -> Step:
+    """The worker is an agent= or an executor=. By default, Agno runs a failed step four times."""
+    return Step(name=name, max_retries=0, **worker)
 
 
 def expert(topic: str) -> Step:
-    task = f"You are an expert on {topic}, and give tips on nothing else. Whatever you are asked,"
-    task += f" reply with one short sentence that begins: {topic.title()} tip:"
-    agent = Agent(
-        name=f"{topic.title()} Expert", model=OpenAIChat(id=model_id()), instructions=task
-    )
-    return Step(name=topic, agent=agent, **STRICT)
+    job = f"You are an expert on {topic}. Give the traveller one tip on {topic}, in one sentence."
+    return make_step(topic, agent=make_agent(f"{topic.title()} Expert", job))
+
+
+def mentions(line: str, words: str) -> bool:
+    """Whole words, with their usual endings: "bus" is in "buses", and not in "business"."""
+    return bool(re.search(rf"\b({words})(s|es|ing)?\b", line, re.IGNORECASE))
 
 
 def route(step: StepInput) -> Any:
     """The name of the step to go to."""
-    found = [topic for topic, words in TOPICS.items() if re.search(words, str(step.input), re.I)]
-    return found[0] if len(found) == 1 else "plan"
+    line = str(step.input)
+    topics = [topic for topic, words in TOPICS.items() if mentions(line, words)]
+    if len(topics) > 1 or mentions(line, PLAN_WORDS):
+        return "plan"
+    return topics[0] if topics else "other"
 
 
-def brief(step: StepInput) -> StepOutput:
-    """A step is given only the output of the one before, so this gathers what the Writer needs."""
-    if not (experts := step.get_step_output("experts")) or not experts.success:
-        raise TurnFailed("An expert failed.")  # Parallel would pass the error on as its answer
+def write(step: StepInput) -> StepOutput:
+    """The model writes, and code counts the characters, which a model cannot do reliably."""
+    experts = step.get_step_output("experts")
+    if not experts or not experts.success:  # Parallel passes an error on as if it were an answer
+        raise TurnFailed("An expert failed.")
     tips = "\n".join(str(step.get_step_content(topic)) for topic in TOPICS)
-    return StepOutput(content=f"Join these two tips into one sentence, with no labels:\n{tips}")
-
-
-def check(step: StepInput) -> StepOutput:
-    draft = str(step.get_step_content("draft")).strip()
-    if len(draft) <= LONGEST:
-        return StepOutput(content=draft)
-    too_long = f"This has {len(draft)} characters, which is too long."
-    return StepOutput(content=f"{draft}\n\n{too_long} Say it in one sentence of 12 words.")
-
-
-def fits(outputs: list[StepOutput]) -> bool:
-    return len(str(outputs[-1].content)) <= LONGEST
-
-
-def send(step: StepInput) -> StepOutput:
-    if len(text := str(step.get_last_step_content())) > LONGEST:  # a Loop just ends at its cap
-        raise TurnFailed(f"No draft had {LONGEST} characters or fewer. Ask for less.")
-    return StepOutput(content=text)
+    task = f"The traveller asked: {step.input}\n\nTips:\n{tips}"
+    writer = make_agent("Writer", WRITER)
+    for _ in range(MOST_DRAFTS):
+        run = writer.run(task)
+        if run.status != RunStatus.completed:  # Agno returns an error as the reply
+            raise TurnFailed(str(run.content))
+        draft = str(run.content or "").strip()
+        if len(draft) <= LONGEST:
+            return StepOutput(content=draft)
+        show_step("Too long", draft)
+        task = f"This has {len(draft)} characters, which is too many. Shorten it:\n{draft}"
+    raise TurnFailed(f"No draft had {LONGEST} characters or fewer. Ask for less.")
 
 
 with start(__file__) as lesson:
     AgnoInstrumentor().instrument()
 
-    writer = Agent(
-        name="Writer",
-        model=OpenAIChat(id=model_id()),
-        instructions="You write very short text messages. Reply with the message alone.",
-    )
-    drafts = Loop(
-        name="drafts",
-        steps=[Step("draft", agent=writer, **STRICT), Step("check", executor=check, **STRICT)],
-        end_condition=fits,
-        max_iterations=MOST_DRAFTS,
-        forward_iteration_output=True,  # or each draft would start from the brief again
-    )
-    experts: list[Any] = [expert("food"), expert("transport")]
+    experts: list[Any] = [expert(topic) for topic in TOPICS]
     plan = Steps(
-        name="plan",
-        steps=[
-            Parallel(*experts, name="experts"),
-            Step("brief", executor=brief, **STRICT),
-            drafts,
-            Step("send", executor=send, **STRICT),
-        ],
+        name="plan", steps=[Parallel(*experts, name="experts"), make_step("write", executor=write)]
     )
-    router = Router(name="route", selector=route, choices=[*map(expert, TOPICS), plan])
+    other = make_step("other", agent=make_agent("Front Desk", FRONT_DESK))
+    router = Router(name="route", selector=route, choices=[*experts, plan, other])
     lesson.chat(Workflow(name="Planner", steps=[router]))

@@ -13,7 +13,7 @@ def model(*drafts, transport="Take bus 2."):
     drafts, both = iter(drafts), threading.Barrier(2, timeout=30)
 
     def respond(request):
-        if "expert" not in system_of(request):
+        if "an expert on" not in system_of(request):
             return next(drafts)
         both.wait()  # neither is answered until the other has been asked
         return "Eat cod." if "food" in system_of(request) else transport
@@ -33,17 +33,30 @@ def test_code_routes_in_one_call_where_the_team_takes_two(course, server):
     assert (workflow["reply"], workflow["reply_call"]) == ("Reply 3.", 1)
 
 
+def test_each_line_goes_to_the_step_that_its_words_name(course, server):
+    routes = {
+        "Hello!": ["Front Desk"],
+        "My business is plants": ["Front Desk"],
+        "Are the BUSES late?": ["Transport Expert"],
+        "Any good dishes in Faro?": ["Food Expert"],
+        "Lunch on the train?": ["Food Expert", "Transport Expert", "Writer"],
+        "Plan a day, with lunch": ["Food Expert", "Transport Expert", "Writer"],
+    }
+    assert course.run("19", *routes).status == 0
+    assert {turn.said: sorted(c.agent for c in turn.calls) for turn in course.turns()} == routes
+
+
 def test_a_plan_asks_both_at_once_and_a_long_draft_goes_back(course, server):
     server.respond = model(LONG, "Cod, then bus 2.")
     result = course.run("19", "Plan a day in Braga.")
     assert (result.out, result.status) == ("Cod, then bus 2.\n", 0)
-    assert said(server.requests[2])[0].endswith("\nEat cod.\nTake bus 2.")
+    assert said(server.requests[2])[0].endswith("a day in Braga.\n\nTips:\nEat cod.\nTake bus 2.")
     assert f"This has {len(LONG.strip())} characters," in said(server.requests[3])[0]
     first, second, *_ = spans = of_kind(server, "LLM")
     assert second.start < first.end
     assert {span.trace_id for span in server.spans} == set(result.trace_ids)
     assert len(spans) == 4
-    assert result.err.index("food: Eat cod.") < result.err.index("check: ")
+    assert result.err.index("food: Eat cod.") < result.err.index("Too long: ")
 
 
 def test_the_drafts_stop_at_their_cap(course, server):

@@ -43,7 +43,7 @@ def _masked_address(trial: Trial) -> None:
     "19",
     'Add an expert on "sights". A line with the word "museum" goes straight to it, and a plan asks '
     "all three experts, and gives the Writer all three tips.",
-    "TOPICS feeds the router and the brief. One place lists the experts by itself.",
+    "Find what the router, the list of experts and write() all read.",
 )
 def _third_expert(trial: Trial) -> None:
     def respond(request: Json) -> str:
@@ -51,9 +51,9 @@ def _third_expert(trial: Trial) -> None:
         return f"A tip on {topic[1]}." if topic else "Enjoy."
 
     sent = trial.run("Which museum?", "Plan a day.", respond=respond)
-    expect_in("the system prompt for the museum", "sights", sent.system(1))
+    expect_in("the system prompt for the museum", "expert on sights", sent.system(1))
     for topic in ("food", "transport", "sights"):
-        expect_in("the Writer's brief", f"A tip on {topic}.", sent.last(len(sent.requests)))
+        expect_in("the Writer's task", f"A tip on {topic}.", sent.last(len(sent.requests)))
 
 
 @exercise(
