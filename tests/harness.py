@@ -103,6 +103,10 @@ class Course:
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         options = {**pipes, "env": self.env, "cwd": self.folder, **options}
         process = subprocess.Popen([_program_for(lesson), path_of(lesson), *flags], **options)
+        return self.own(process)
+
+    def own(self, process):
+        """It is stopped when the test ends."""
         self._processes.append(process)
         return process
 
@@ -302,9 +306,13 @@ def call(name, **arguments):
     return Reply(calls=[(name, json.dumps(arguments))])
 
 
-def facts(who="I", kind="statement", **topics):
-    """What lesson 11's Extractor replies."""
-    found = [{"who": who, "topic": topic, "value": value} for topic, value in topics.items()]
+def facts(who="I", kind="statement", status="true", **topics):
+    """What lesson 11's Extractor replies. A topic that it lacks goes under "other"."""
+    found = []
+    for topic, value in topics.items():
+        if topic not in ("name", "home", "job", "diet", "allergy"):
+            topic, value = "other", f"{topic}: {value}"
+        found.append({"who": who, "topic": topic, "value": value, "status": status})
     return json.dumps({"kind": kind, "facts": found})
 
 

@@ -286,3 +286,34 @@ def test_a_missing_file_is_named_before_anything_starts(course):
     result = course.lessons("watch", "nowhere.py")
     assert (result.status, "nowhere.py does not exist" in result.err) == (2, True)
     assert not course.home.exists()
+
+
+def test_a_lesson_is_recorded_once_however_it_imports_the_course(course, server, turns):
+    chat = """
+    from agno.agent import Agent
+    from agno.models.openai import OpenAIChat
+    with al.start(__file__) as lesson:
+        lesson.chat(Agent(model=OpenAIChat(id="m")))
+    """
+    course.write("ours.py", "from agent_lessons import start")
+    for module in ("agent_lessons", "ours"):
+        watch(course, f"import {module} as al", chat, stdin=f"{module}\n")
+    assert [turn.said for turn in turns()] == ["agent_lessons", "ours"]
+
+
+def test_nothing_is_dropped_between_a_scripts_separate_conversations(course, server, turns):
+    watch(
+        course,
+        OPENAI,
+        """
+        one, other = [], []
+        for n, chat in enumerate([one, other, one, [], other, []]):
+            chat += user(f"line {n}")
+            chat.append({"role": "assistant", "content": ask(chat).choices[0].message.content})
+        ask(one[2:] + user("short"))
+        """,
+    )
+    *calls, windowed = (turn.calls[0] for turn in turns())
+    assert [made.dropped for made in calls] == [()] * 6
+    assert [message.mark for message in calls[4].messages] == ["replayed", "replayed", "new"]
+    assert [message.content for message in windowed.dropped] == ["line 0", "Reply 1."]

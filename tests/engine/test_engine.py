@@ -1,19 +1,25 @@
 """The engine runs any kind of runner, many at once, with no terminal."""
 
+import asyncio
 from concurrent.futures import ThreadPoolExecutor
 import gc
 import os
+import re
 import sys
 import threading
 from unittest.mock import patch
 
 from agent_lessons import OpenAIChat, start
+from agent_lessons.agno_support import runs
+from agent_lessons.agno_support.runner import answer
 from agent_lessons.engine.turns import Engine
-from agent_lessons.record.events import Approval, Finished, Words
+from agent_lessons.record.events import Approval, Finished, Words, ignore
+from agent_lessons.record.open_turn import OpenTurn
 from agent_lessons.record.record import Step
 from agent_lessons.record.session import Session
 from agent_lessons.storage.database import open_database
 from agent_lessons.storage.log import TurnLog
+from agent_lessons.testing import Reply
 from agent_lessons.tracing.provider import Tracing
 from agno.agent import Agent
 from agno.exceptions import InputCheckError
@@ -36,11 +42,18 @@ HEAD = """
 def engine(course, capfd):
     settings = course.settings()
     with patch.dict(os.environ, course.env, OPENAI_API_KEY="none"), patch.object(sys, "stdin"):
+        runs.install()
         engine = Engine(Tracing("test", settings), TurnLog(settings))
         yield engine
         engine.tracing.shutdown()
         assert not sys.stdin.mock_calls
     assert capfd.readouterr() == ("", "")
+
+
+def run(engine, runner, line, session, emit=ignore):
+    with engine.turn(turn := OpenTurn(line, emit), session):
+        answer(runner, turn)
+    return turn.record
 
 
 def agent(**options):
@@ -63,7 +76,7 @@ RUNNERS = {
 @pytest.mark.parametrize("kind", RUNNERS)
 def test_each_kind_of_runner_gives_events_and_one_saved_turn(engine, course, kind):
     events = []
-    turn = engine.run(RUNNERS[kind](), "hi", Session("test", "bo", "s"), events.append)
+    turn = run(engine, RUNNERS[kind](), "hi", Session("test", "bo", "s"), events.append)
     assert "".join(event.text for event in events if isinstance(event, Words)) == "Reply 1."
     assert events[-1] == Finished(turn)
     assert (turn.reply, turn.error, turn.user, turn.session) == ("Reply 1.", "", "bo", "s")
@@ -78,7 +91,15 @@ def test_many_users_at_once_on_one_agent_see_only_their_own_turns(engine, course
 
     def chat(user):
         session = Session("test", user, "same", stored=True)
-        return [engine.run(shared, f"{user}{n}", session) for n in range(2)]
+        return [
+            run(
+                engine,
+                lambda line: shared.run(line, stream=True, user_id=user, session_id=session.id),
+                f"{user}{n}",
+                session,
+            )
+            for n in range(2)
+        ]
 
     with ThreadPoolExecutor(8) as pool:
         for user, (_, second) in zip("abcdefgh", pool.map(chat, "abcdefgh"), strict=True):
@@ -87,8 +108,8 @@ def test_many_users_at_once_on_one_agent_see_only_their_own_turns(engine, course
     assert len({turn.trace_id for turn in course.turns()}) == 16
 
 
-@pytest.mark.parametrize("answer", [True, False, None])
-def test_the_front_end_decides_an_approval(engine, server, answer):
+@pytest.mark.parametrize("allowed", [True, False, None])
+def test_the_front_end_decides_an_approval(engine, server, allowed):
     booked = []
 
     @tool(requires_confirmation=True)
@@ -97,11 +118,11 @@ def test_the_front_end_decides_an_approval(engine, server, answer):
 
     def front_end(event):
         if isinstance(event, Approval):
-            event.allowed = answer
+            event.allowed = allowed
 
     server.script.append(call("book", city="Faro"))
-    turn = engine.run(agent(tools=[book]), "Book it", Session("test", "bo"), front_end)
-    assert (booked, turn.error) == (["Faro"] * bool(answer), "")
+    turn = run(engine, agent(tools=[book]), "Book it", Session("test", "bo"), front_end)
+    assert (booked, turn.error) == (["Faro"] * bool(allowed), "")
 
 
 def test_retrievals_and_guards_are_steps(engine):
@@ -115,8 +136,8 @@ def test_retrievals_and_guards_are_steps(engine):
         raise InputCheckError("Not that.")
 
     session = Session("test", "bo")
-    assert engine.run(search, "hi", session).steps == (Step("retrieval", "search", "A passage."),)
-    blocked = engine.run(agent(pre_hooks=[guard]), "hi", session)
+    assert run(engine, search, "hi", session).steps == (Step("retrieval", "search", "A passage."),)
+    blocked = run(engine, agent(pre_hooks=[guard]), "hi", session)
     assert blocked.steps == (Step("guard", "Blocked", "Not that."),)
 
 
@@ -126,7 +147,7 @@ def test_a_failed_step_fails_the_workflow(engine, server):
 
     strict = {"max_retries": 0, "human_review": HumanReview(on_error=OnError.fail)}
     steps = [WorkflowStep(name="Find", executor=broken, **strict), agent(name="Next")]
-    turn = engine.run(Workflow(steps=steps), "hi", Session("test", "bo"))
+    turn = run(engine, Workflow(steps=steps), "hi", Session("test", "bo"))
     assert ("No such city" in turn.error, server.requests) == (True, [])
 
 
@@ -207,3 +228,61 @@ def test_each_error_and_span_is_taken_for_what_it_is(course, server):
     assert "NameError at mine.py, line" in result.err
     assert result.out == "my own error\n"
     assert "mine" in [span.name for span in server.spans]
+
+
+def test_calls_on_the_lessons_own_threads_are_in_its_turn_and_its_trace(course, server):
+    source = """
+    from concurrent.futures import ThreadPoolExecutor
+    import threading
+    from openinference.instrumentation.agno import AgnoInstrumentor
+    with start(__file__) as lesson, ThreadPoolExecutor(2) as pool:
+        AgnoInstrumentor().instrument()
+        def ask(line):
+            return Agent(model=OpenAIChat(id="m")).run(line).content
+        def reply(line):
+            (thread := threading.Thread(target=ask, args=[line + "c"])).start()
+            thread.join()
+            return " ".join(pool.map(ask, [line + "a", line + "b"]))
+        lesson.chat(reply)
+    """
+    course.run(course.write("mine.py", HEAD + source), "1", "2")
+    turns = course.turns()
+    sent = [sorted(said(made.request)[0] for made in turn.calls) for turn in turns]
+    assert sent == [["1a", "1b", "1c"], ["2a", "2b", "2c"]]
+    assert {span.trace_id for span in server.spans} == {turn.trace_id for turn in turns}
+
+
+def test_new_reaches_an_agent_that_a_function_runs_and_only_its_window_is_loaded(course, server):
+    source = """
+    with start(__file__, stores=True) as lesson:
+        stored = {"db": lesson.db, "session_id": lesson.session_id, "num_history_runs": 2}
+        count = lambda session: print("loaded", len(session.runs or []))
+        model = OpenAIChat(id="m")
+        agent = Agent(model=model, add_history_to_context=True, pre_hooks=[count], **stored)
+        lesson.chat(lambda line: agent.run(line).content)
+    """
+    result = course.run(course.write("mine.py", HEAD + source), "old", "/new", *"abcde")
+    assert said(server.requests[1]) == ["a"]
+    assert max(re.findall(r"loaded (\d)", result.out)) == "2"
+
+
+def test_a_reply_that_ends_in_sys_exit_has_failed(course):
+    source = """
+    import sys
+    def reply(line):
+        yield "Half a"
+        sys.exit(3)
+    with start(__file__) as lesson:
+        lesson.chat(reply)
+    """
+    assert course.run(course.write("mine.py", HEAD + source), "hi").status == 3
+    [turn] = course.turns()
+    assert "not kept" in turn.error
+
+
+def test_a_model_error_fails_a_turn_that_awaits_a_whole_reply(engine, server):
+    server.script.append(Reply("Out of credit", status=400))
+    turn = run(
+        engine, lambda line: asyncio.run(agent().arun(line)).content, "hi", Session("t", "b")
+    )
+    assert ("Out of credit" in turn.error, turn.reply) == (True, "")

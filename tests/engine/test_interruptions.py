@@ -10,15 +10,20 @@ import pytest
 pytestmark = posix_only
 
 
-def interrupt_near_the_end(server, chance, interrupt):
+def interrupt_near_the_end(server, chance, interrupt, is_over=None):
     """From just before the reply leaves the server until well after the turn is saved."""
     timers = []
 
     def respond(request):
         if said(request)[-1].startswith("line"):
             timer = threading.Timer(chance.choice([0.01, 0.03, 0.1]) * chance.random(), interrupt)
-            timer.start()
+            if is_over and len(timers) == 1:  # surely too late
+                timer = threading.Thread(target=lambda: until(is_over) and interrupt())
             timers.append(timer)
+            timer.start()
+            if is_over and len(timers) == 1:  # surely in time
+                timer.join()
+                until(is_over)
         return "A reply of several words."
 
     server.respond = respond
@@ -38,7 +43,12 @@ def interrupt_near_the_end(server, chance, interrupt):
 def test_ctrl_c_at_any_moment(course, server, lesson, moments):
     flags = ["--session", "s"] * (lesson != "06")
     terminal = Terminal(course, lesson, *flags)
-    timers = interrupt_near_the_end(server, random.Random(moments), lambda: terminal.type("\x03"))
+    timers = interrupt_near_the_end(
+        server,
+        random.Random(moments),
+        lambda: terminal.type("\x03"),
+        lambda: len(course.turns()) == len(timers) > 0,
+    )
     kept = []
     for number in range(moments):
         seen = len(terminal.raw)
@@ -54,7 +64,7 @@ def test_ctrl_c_at_any_moment(course, server, lesson, moments):
     terminal.settle()
     terminal.say("/exit\r")
     assert terminal.exit_status() == 0
-    assert 0 < len(kept) < moments or moments < 50
+    assert 0 < len(kept) < moments
     assert [turn.said for turn in course.turns() if not turn.error] == [*kept, "last"]
     replayed = [line for line in said(server.requests[-1]) if line.startswith("line")]
     assert replayed == (kept[-len(replayed) :] if lesson == "13" else kept)  # 13 has a window

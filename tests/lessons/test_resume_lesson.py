@@ -1,7 +1,6 @@
 """Lesson 20, killed and carried on."""
 
 import json
-import os
 import signal
 import threading
 
@@ -82,13 +81,3 @@ def test_a_city_is_booked_only_if_the_plan_has_it_still_to_do(course, server):
     course.run("20", "Book them")
     assert "First call write_plan" in said(server.requests[1])[-1]
     assert bookings(course) == ["Porto"]
-
-
-@posix_only
-def test_a_tool_that_was_running_runs_again(course, server):
-    dying = f"    if os.environ.get('DIE'):\n        os.kill(os.getpid(), {signal.SIGKILL:d})\n"
-    lesson = course.edited("20", "    todo[city] = ", f"    import os\n{dying}    todo[city] = ")
-    server.respond = next_step
-    course.run(lesson, "Book them", DIE=str(os.getpid()))
-    course.run(lesson, flags=["--continue"])
-    assert bookings(course) == ["Porto", *CITIES]

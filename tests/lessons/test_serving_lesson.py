@@ -107,13 +107,16 @@ def test_an_approval_survives_a_restart_and_counts_once(stored, server, serve):
     assert asked.reply.strip().startswith("Waiting for approval")
 
 
-def test_a_failed_run_is_an_error_and_is_not_replayed_or_approved_again(course, server, serve):
+def test_a_failed_run_is_an_error_that_keeps_its_booking_and_is_not_approved_again(
+    course, server, serve
+):
     server.script += [BOOK, Reply("Out of credit", status=400)]
     paused = (served := serve()).say("Book Porto", "ada", "trip")
     assert "Out of credit" in approve(served, paused).json()["detail"]
-    assert approve(served, paused).is_error
+    assert approve(served, paused).status_code == 409
     served.say("Hello", "ada", "trip")
-    assert (bookings(course), said(server.requests[-1])) == (1, ["Hello"])
+    history = ["Book Porto", "", "Booked a ticket to Porto.", "Hello"]
+    assert (bookings(course), said(server.requests[-1])) == (1, history)
 
 
 @pytest.mark.slow

@@ -1,43 +1,44 @@
-"""A running lesson: it reads lines, gives each to the engine, and shows what comes back."""
+"""What a lesson may ask for."""
 
 from argparse import Namespace
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager, contextmanager
 from functools import partial
 from pathlib import Path
 import sys
-from typing import TYPE_CHECKING, Any, ClassVar, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
-from agent_lessons import console
+from agent_lessons import console, running
 from agent_lessons.agno_support import runner as agno
-from agent_lessons.engine import interrupts
-from agent_lessons.engine.failures import CANCELLED, explain
-from agent_lessons.engine.masking import masked
-from agent_lessons.engine.read_ahead import ReadAhead
-from agent_lessons.engine.turns import Engine, answer
-from agent_lessons.errors import LessonError, UsageError
-from agent_lessons.record.events import Event, Finished, Listener, Waiting, Words
-from agent_lessons.record.open_turn import MAX_TOOL_ROUNDS, OpenTurn, current_turn, in_progress
+from agent_lessons.conversation import Conversation
+from agent_lessons.engine import guards, interrupts
+from agent_lessons.engine.failures import explain
+from agent_lessons.engine.history import restore_on_failure
+from agent_lessons.errors import UsageError
+from agent_lessons.record.events import Event, Finished, Words
+from agent_lessons.record.open_turn import MAX_TOOL_ROUNDS, OpenTurn, current_turn
 from agent_lessons.record.record import Step, StepKind, Turn
 from agent_lessons.services import phoenix
 from agent_lessons.settings import make_folder
 from agent_lessons.storage.connection import sqlite_file
 from agent_lessons.terminal import commands, keyboard
-from agent_lessons.terminal.chat import Chat
-from agent_lessons.terminal.json_lines import JsonLines
-from agent_lessons.terminal.screen import Screen, print_step
+from agent_lessons.terminal.screen import print_step
 from agent_lessons.terminal.streams import terminal_reading
+from agent_lessons.wire.fit import keep_example
 
 if TYPE_CHECKING:
     from agent_lessons.content.documents.folder import Folder
-    from agent_lessons.engine.turns import Runner
     from agent_lessons.storage.store import Store
     from agno.agent import Agent
     from agno.db.base import BaseDb
     from agno.team import Team
     from agno.tools.mcp import MCPTools
+    from agno.workflow import Workflow
     from fastapi import FastAPI
     from phoenix.client import Client
+
+    Runner = Agent | Team | Workflow | Callable[[str], str | Iterable[Any]]
 
 _STEP_KINDS: dict[str, StepKind] = {
     **dict.fromkeys(("Tool", "Result", "Observation"), "tool"),
@@ -49,28 +50,17 @@ _STEP_KINDS: dict[str, StepKind] = {
 class Lesson:
     """What `start` gives a lesson. Names with an underscore are for this package alone."""
 
-    _running: ClassVar[list["Lesson"]] = []
-
-    def __init__(
-        self,
-        engine: Engine,
-        chat: Chat,
-        front: Screen | JsonLines,
-        arguments: Namespace,
-        keep_services_up: Callable[[], None],
-        reader: ReadAhead | None,
-    ) -> None:
+    def __init__(self, conversation: Conversation, arguments: Namespace) -> None:
         self.flags: frozenset[str] = frozenset(arguments.flags)
         self.options: Mapping[str, str] = {
             name: value
             for name, value in vars(arguments).items()
             if name.startswith("-") and value is not None
         }
-        self.user_id = chat.session.user
-        self._engine, self._chat, self._front, self._settings = engine, chat, front, chat.settings
-        self._keep_services_up, self._reader = keep_services_up, reader
-        self._failed = False
-        terminal = terminal_reading(partial(self._next_line, commands.EXIT_COMMANDS))
+        self._conversation, self._chat = conversation, conversation.chat
+        self._engine, self._settings = conversation.engine, conversation.settings
+        self.user_id = self._chat.session.user
+        terminal = terminal_reading(partial(conversation.next_line, commands.EXIT_COMMANDS))
         self.input: TextIO = terminal.input
         self.output: TextIO = terminal.output
 
@@ -114,7 +104,7 @@ class Lesson:
     @property
     def interactive(self) -> bool:
         """Whether each line waits for the reply to the one before."""
-        return self._front.waits_for_replies
+        return self._conversation.front.waits_for_replies
 
     def chat(
         self,
@@ -124,25 +114,37 @@ class Lesson:
         max_tool_rounds: int = MAX_TOOL_ROUNDS,
         read_ahead: bool = False,
         mask: Callable[[str], str] = str,
+        at_once: int = 1,
     ) -> None:
         """Chat with an Agno agent, team or workflow, or with a function from a line to its reply.
 
         The function returns the reply, or yields it as text or as Agno's events.
-        A failed turn's messages are taken back out of `history`.
+        A failed turn's messages are taken back out of `history`, unless a tool had run.
         With `read_ahead`, the local model reads the fixed prompt while the first line is typed.
         `mask` rewrites each line before anything sees it. If it raises, the line is blocked.
+        With `at_once`, a stateless job works on that many piped lines together, shown in order.
         """
-        if read_ahead and self._reader:
-            with self._reader.rehearsal(self._engine.tracing) as turn:
-                _restore_on_failure(turn, history)
-                answer(agent, turn, {})
+        if at_once > 1 and not self.interactive:
+            with ThreadPoolExecutor(at_once) as workers, ThreadPoolExecutor(1) as printer:
+                for typed in self.lines():
+                    line, runner = guards.masked(typed, mask, agent)
+                    pending = workers.submit(
+                        self.ask, runner, line, max_tool_rounds=max_tool_rounds
+                    )
+                    printer.submit(lambda turn: self.show(turn.result()), pending)
+            return
+        keep_example(history or ())
+        if read_ahead and (reader := self._conversation.reader):
+            with reader.rehearsal(self._engine.tracing) as turn:
+                restore_on_failure(turn, history)
+                agno.answer(agent, turn)
         for typed in self._chat_lines(agent):
-            line, runner = masked(typed, mask, agent)
-            with self._turn(line, self._show, agent, max_tool_rounds) as turn:
+            line, runner = guards.masked(typed, mask, agent)
+            with self._conversation.turn(line, max_tool_rounds) as turn:
                 if line != typed:
                     turn.step("guard", "Masked", line)
-                _restore_on_failure(turn, history)
-                answer(runner, turn, {})
+                restore_on_failure(turn, history)
+                agno.answer(runner, turn)
 
     async def achat(
         self,
@@ -152,12 +154,12 @@ class Lesson:
         read_ahead: bool = False,
     ) -> None:
         """`chat`, for an agent whose tools need an event loop."""
-        if read_ahead and self._reader:
-            with self._reader.rehearsal(self._engine.tracing) as turn:
-                await agno.arun(agent, turn, {})
+        if read_ahead and (reader := self._conversation.reader):
+            with reader.rehearsal(self._engine.tracing) as turn:
+                await agno.answer_async(agent, turn)
         for line in self._chat_lines(agent):
-            with self._turn(line, self._show, agent, max_tool_rounds) as turn:
-                await agno.arun(agent, turn, {})
+            with self._conversation.turn(line, max_tool_rounds) as turn:
+                await agno.answer_async(agent, turn)
 
     def connected(self, tools: "MCPTools") -> "AbstractAsyncContextManager[MCPTools]":
         """`async with tools`, except that a server that does not start stops the lesson."""
@@ -168,19 +170,20 @@ class Lesson:
     def lines(self) -> Iterator[str]:
         """The learner's lines, until the end of input. Commands and empty lines are left out."""
         words = commands.EXIT_WORDS if keyboard.is_person() else ()  # in a file, "bye" is data
-        return self._lines(commands.EXIT_COMMANDS + words)
+        return self._conversation.lines(commands.EXIT_COMMANDS + words)
 
     def ask(self, agent: "Runner", line: str, *, max_tool_rounds: int = MAX_TOOL_ROUNDS) -> Turn:
         """Run one traced turn without showing it. Many threads may ask at once."""
 
         def show_own_steps(event: Event) -> None:
             if isinstance(event, Step) and (callable(agent) or event.label == "Refused"):
-                self._show(event)
+                self._conversation.show(event)
 
         if interrupts.stopping.is_set():
             raise KeyboardInterrupt
-        with self._turn(line, show_own_steps, agent, max_tool_rounds) as turn:
-            answer(agent, turn, {})
+        self._chat.uses_memories |= agno.uses_memories(agent)
+        with self._conversation.turn(line, max_tool_rounds, show_own_steps) as turn:
+            agno.answer(agent, turn)
         if turn.interruption:
             raise turn.interruption
         return turn.record
@@ -188,17 +191,18 @@ class Lesson:
     def show(self, turn: Turn) -> None:
         """Show a turn that `ask` ran."""
         try:
-            self._show(Words("" if turn.error else turn.reply))
-            self._show(Finished(turn))
+            self._conversation.show(Words("" if turn.error else turn.reply))
+            self._conversation.show(Finished(turn))
         except BrokenPipeError:
             interrupts.stopping.set()
             console.discard_output(sys.stdout)
-            self._failed = True  # on another thread, the exception may reach nobody
+            self._conversation.failed = True  # on another thread, the exception may reach nobody
             raise
 
     def approve(self, tool: str, arguments: Mapping[str, Any] | None) -> bool:
         """Ask the person at the terminal whether a tool may run. Piped input never approves."""
-        return current_turn().approve(tool, dict(arguments or {}))
+        turn = current_turn()
+        return turn is not None and guards.approved(turn, tool, dict(arguments or {}))
 
     def documents(self, folder: str | None = None) -> "Folder":
         """A folder of Markdown, text and PDF files. With none, the course's travel notes."""
@@ -208,7 +212,8 @@ class Lesson:
 
     def searched(self, passages: Sequence[str]) -> None:
         """Tell /why how this turn ranked every passage, the best first."""
-        self._chat.ranking = current_turn().said, passages
+        if turn := current_turn():
+            self._chat.ranking = turn.said, passages
 
     @property
     def server_key(self) -> str:
@@ -221,8 +226,8 @@ class Lesson:
         """The same agent for AgentOS to serve, with each run as one trace and one saved turn."""
         from agent_lessons.agno_support.served import recorded
 
-        lesson = self._chat.session.lesson
-        return recorded(agent, self._engine, lesson, self._keep_services_up, self._show)
+        ours = self._conversation
+        return recorded(agent, ours.engine, ours.name, ours.keep_services_up, ours.show)
 
     def serve(self, app: "FastAPI", agent: "Agent", example: str) -> None:
         """Add the chat page, say how to reach the agent, and run uvicorn on loopback."""
@@ -248,71 +253,17 @@ class Lesson:
     def _chat_lines(self, agent: "Runner") -> Iterator[str]:
         self._chat.uses_memories |= agno.uses_memories(agent)
         if keyboard.is_person():
-            self._front.remark("/sent shows what the model was sent. /help lists other commands.")
-        return self._lines(commands.EXIT_COMMANDS + commands.EXIT_WORDS)
-
-    def _lines(self, leaving: tuple[str, ...]) -> Iterator[str]:
-        return filter(None, iter(partial(self._next_line, leaving, None), None))
-
-    def _next_line(self, leaving: tuple[str, ...], prompt: str | None) -> str | None:
-        while keyboard.is_person() or not interrupts.stopping.is_set():
-            try:
-                line = self._front.read_line(prompt)
-                if line is None or line.lower() in leaving:
-                    return None
-                if not commands.run_command(self._chat, line):
-                    if line:
-                        self._keep_services_up()
-                    return line
-            except LessonError as error:
-                self._complain(str(error))
-            except KeyboardInterrupt:  # it stops a command, or came just too late for a turn
-                if not keyboard.is_person():
-                    raise
-                interrupts.stopping.clear()
-                console.hide_spinner()
-        return None
-
-    @contextmanager
-    def _turn(
-        self, said: str, emit: Listener, agent: Any = None, max_tool_rounds: int = MAX_TOOL_ROUNDS
-    ) -> Iterator[OpenTurn]:
-        chat, turn = self._chat, OpenTurn(said, emit, max_tool_rounds)
-        chat.uses_memories |= agno.uses_memories(agent)
-        agno.keep_threads_in_the_turn()
-        if chat.left_sessions and hasattr(agent, "session_id"):
-            agent.session_id = chat.session.id
-        with self._engine.turn(turn, chat.session):
-            emit(Waiting())
-            if self._reader:
-                self._reader.wait()
-            yield turn
-        self._failed |= turn.record.error not in ("", CANCELLED)
-        # At a terminal, Ctrl-C ends one turn. On a pipe, the other lines are not wanted either.
-        goes_on = isinstance(turn.interruption, KeyboardInterrupt) and keyboard.is_person()
-        if turn.interruption and not goes_on:
-            raise turn.interruption
-
-    def _show(self, event: Event) -> None:
-        self._front.show(event)
-        if isinstance(event, Finished):
-            self._engine.tracing.delivery.tell_of_problem()
-
-    def _complain(self, problem: str) -> None:
-        self._failed = True
-        console.complain(problem)
-
-
-def _restore_on_failure(turn: OpenTurn, history: list[Any] | None) -> None:
-    if history is not None:
-        turn.undo.append(partial(history.__delitem__, slice(len(history), None)))
+            self._conversation.front.remark(
+                "/sent shows what the model was sent. /help lists other commands."
+            )
+        return self._conversation.lines(commands.EXIT_COMMANDS + commands.EXIT_WORDS)
 
 
 @contextmanager
 def turn(said: str) -> Iterator[None]:
     """Make the block one turn: one trace, a status line after it, and a message if it fails."""
-    if Lesson._running:
-        with Lesson._running[-1]._turn(said, Lesson._running[-1]._show):
+    if lesson := running.lesson():
+        with lesson.turn(said):
             yield
         return
     try:  # the lesson was imported, as a test does, so there is nothing to trace to
@@ -324,7 +275,7 @@ def turn(said: str) -> Iterator[None]:
 def show_step(label: str, text: str) -> None:
     """Show something that happened on the way to the reply, and keep it in the turn's record."""
     kind = _STEP_KINDS.get(label, "other")
-    if open_turn := in_progress.get():
+    if open_turn := current_turn():
         open_turn.step(kind, label, text)
     else:
         print_step(Step(kind, label, text))

@@ -1,7 +1,7 @@
 """Everything that happens before a lesson's first line and after its last."""
 
 from argparse import Namespace
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -10,8 +10,10 @@ import os
 from pathlib import Path
 import sys
 
-from agent_lessons import console
+from agent_lessons import console, running
+from agent_lessons.agno_support import runs
 from agent_lessons.commands.blame.command import CHAT_COMMANDS
+from agent_lessons.conversation import Conversation
 from agent_lessons.engine import interrupts
 from agent_lessons.engine.read_ahead import ReadAhead
 from agent_lessons.engine.turns import Engine
@@ -29,6 +31,7 @@ from agent_lessons.terminal.ending import say_what_is_next
 from agent_lessons.terminal.screen import Screen
 from agent_lessons.tracing.provider import Tracing
 from agent_lessons.wire import tap
+from agent_lessons.wire.exchange import Exchange
 from agent_lessons.wire.refusals import TOO_LONG
 
 _exported: dict[str, tuple[str | None, str]] = {}  # what start() found in a variable, and left
@@ -49,26 +52,28 @@ def start(
         arguments = parse_arguments(path, stores, flags or {})
         interrupts.stopping.clear()
         with _as_if_first():
-            lesson = _open(path, api, stores, arguments, stack)
+            conversation = _open(path, api, stores, arguments, stack)
         stack.enter_context(keyboard.restored())
         stack.callback(gc.set_threshold, *gc.get_threshold())
         gc.freeze()  # the libraries are here to stay, so no collection need look at them again
         gc.set_threshold(5_000)
-        Lesson._running.append(lesson)
-        stack.callback(Lesson._running.remove, lesson)
+        running.lessons.append(conversation)
+        stack.callback(running.lessons.remove, conversation)
         stack.callback(console.hide_spinner)
         try:
-            yield lesson
+            yield Lesson(conversation, arguments)
         except Exception as error:
-            if not _is_phoenixs(error, lesson._settings):
+            if not _is_phoenixs(error, conversation.settings):
                 raise
             raise LessonError(f"Phoenix stopped answering ({error}). Try `lessons up`.") from None
     say_what_is_next(path)
-    if lesson._failed:
+    if conversation.failed:
         sys.exit(1)
 
 
-def _open(path: Path, api: Api, stores: bool, arguments: Namespace, stack: ExitStack) -> Lesson:
+def _open(
+    path: Path, api: Api, stores: bool, arguments: Namespace, stack: ExitStack
+) -> Conversation:
     for_a_program = bool(os.environ.pop(json_lines.SWITCH, ""))
     front = json_lines.JsonLines() if for_a_program else Screen()
     settings = load_settings(path.parent)
@@ -82,7 +87,7 @@ def _open(path: Path, api: Api, stores: bool, arguments: Namespace, stack: ExitS
     chat = Chat(settings, Session(path.stem, settings.user, stored=stores), None)
     chat.session.marks.lists_all, chat.more_commands = for_a_program, CHAT_COMMANDS
     if stores:
-        asked_for = _open_store(chat, arguments, lambda problem: lesson._complain(problem))
+        asked_for = _open_store(chat, arguments)
         assert chat.store
         stack.callback(chat.store.close)
     if keyboard.is_person() and (warning := endpoint.avoidable_download(settings, api)):
@@ -103,8 +108,9 @@ def _open(path: Path, api: Api, stores: bool, arguments: Namespace, stack: ExitS
             raise LessonError("The local model is on a new port. Start the lesson again.")
 
     def advice(error: str) -> str:
-        forget = " If your memories fill it, see /memories, and /forget some."
-        return error + forget * (error == TOO_LONG and chat.uses_memories)
+        if error == TOO_LONG and chat.uses_memories:
+            return f"{error} If your memories fill it, see /memories, and /forget some."
+        return error
 
     engine = Engine(Tracing(path.stem, settings), chat.log, path, advice=advice)
     stack.callback(engine.tracing.shutdown)
@@ -112,25 +118,29 @@ def _open(path: Path, api: Api, stores: bool, arguments: Namespace, stack: ExitS
     if api not in settings.endpoints:
         engine.describe = partial(template.described, model)
         reader = ReadAhead(model) if keyboard.is_person() else None
-    lesson = Lesson(engine, chat, front, arguments, keep_services_up, reader)
     front.remark(f"Model: {endpoint.describe(settings, api, model)}")
-    front.remark(f"Traces: {engine.tracing.link('projects', path.stem)}")
-    if stores:
+    traces = engine.tracing.link("projects", path.stem)
+    if path.stem == "16-evals":  # Phoenix files an experiment's traces under its data set
+        traces = f"{settings.phoenix_url}/datasets"
+    front.remark(f"Traces: {traces}")
+    if chat.store:
         front.remark(chat.greeting(asked_for))
+        for warning in chat.store.unfinished():
+            console.warn(warning)
         with suppress(LessonError):
             if (other := chat.log.last_file(path.stem, settings.user)) not in ("", str(path)):
                 front.remark(f"{other} has the same name, so it shares this file's sessions.")
     if not for_a_program:
         progress.record(settings, path.stem, "ran")
-    return lesson
+    return Conversation(engine, chat, front, keep_services_up, reader)
 
 
-def _open_store(chat: Chat, arguments: Namespace, report: Callable[[str], None]) -> str | None:
+def _open_store(chat: Chat, arguments: Namespace) -> str | None:
     """Choose the session. Returns the name that was asked for."""
     from agent_lessons.storage.store import Store
 
     name = None if arguments.session is None else checked_name("--session", arguments.session)
-    chat.store = Store(chat.settings, chat.session.lesson, report)
+    chat.store = Store(chat.settings, chat.session.lesson)
     if name or arguments.latest:
         known = chat.store.session_names()
         chat.session.name = name or (known[0] if known else chat.session.name)
@@ -141,7 +151,7 @@ def _open_store(chat: Chat, arguments: Namespace, report: Callable[[str], None])
 @contextmanager
 def _as_if_first() -> Iterator[None]:
     """An earlier start() pointed the SDKs at its model. That is no setting of the learner's."""
-    while _exported and not Lesson._running:
+    while _exported and not running.lessons:
         name, (found, left) = _exported.popitem()
         if os.environ.get(name) == left:
             os.environ.pop(name) if found is None else os.environ.update({name: found})
@@ -161,7 +171,8 @@ def _is_phoenixs(error: Exception, settings: Settings) -> bool:
 
 
 def _prepare_libraries() -> None:
-    tap.install()
+    tap.install(Exchange.of)
+    runs.install()
     if "agno" in sys.modules:
         from agent_lessons.agno_support.logs import take_over_logs
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 import logging
 
-from agent_lessons.record.open_turn import current_turn
 import agno.utils.log  # noqa: F401  (sets up the handlers that are replaced here)
 
 
@@ -13,9 +12,6 @@ class _Handler(logging.Handler):
         self._show = show
 
     def emit(self, record: logging.LogRecord) -> None:
-        error = record.exc_info[1] if record.exc_info else None
-        if error and "-hook #" in record.getMessage():  # Agno would call the run completed
-            current_turn().fail(error)
         if logging.getLogger(record.name).level == logging.DEBUG:  # as with debug_mode=True
             self._show(f"{record.levelname} {record.getMessage()}")
 

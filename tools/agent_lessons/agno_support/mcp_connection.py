@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from agent_lessons.errors import LessonError
-from agent_lessons.record.open_turn import current_turn
+from agent_lessons.record.open_turn import fail_the_turn
 from agent_lessons.text import one_line
 from agno.tools.mcp import MCPTools
 
@@ -29,7 +29,7 @@ async def connected(tools: MCPTools, log: Path) -> AsyncIterator[MCPTools]:
         async def fail_the_turn_if_it_died() -> None:
             if not await tools.is_alive():
                 stopped = f"The MCP server has stopped. Start the lesson again. Its log is {log}."
-                current_turn().fail(LessonError(stopped))
+                fail_the_turn(LessonError(stopped))
 
         if tools.functions:
             for function in tools.functions.values():

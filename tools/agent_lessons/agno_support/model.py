@@ -1,14 +1,16 @@
 """Agno's OpenAIChat, made to notice what goes wrong. The requests are still Agno's own."""
 
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 import json
 import re
 from typing import Any, ClassVar
 
+from agent_lessons.agno_support import effects
 from agent_lessons.errors import TurnFailed
-from agent_lessons.record.open_turn import current_turn
+from agent_lessons.patches import patch
+from agent_lessons.record.open_turn import OpenTurn, current_turn, fail_the_turn
 from agent_lessons.services.endpoint import client_limits
 from agent_lessons.text import storable
 from agent_lessons.wire import tap
@@ -16,8 +18,6 @@ from agno.models.message import Message
 from agno.models.openai import OpenAIChat as AgnoOpenAIChat
 from agno.models.response import ModelResponse
 from agno.tools.function import Function, FunctionCall
-from agno.utils import functions as agno_functions
-from agno.utils import tools as agno_tools
 from agno.utils.message import normalize_tool_messages
 from opentelemetry.trace import get_current_span
 
@@ -89,11 +89,22 @@ class OpenAIChat(AgnoOpenAIChat):
             get_current_span().set_attribute("llm.invocation_parameters", json.dumps(shown))
         return params
 
-    def create_function_call_result(self, *args: Any, **kwargs: Any) -> Message:
-        result = super().create_function_call_result(*args, **kwargs)
+    def create_function_call_result(
+        self, function_call: FunctionCall, *args: Any, **kwargs: Any
+    ) -> Message:
+        result = super().create_function_call_result(function_call, *args, **kwargs)
         if isinstance(result.content, str):
             result.content = storable(result.content)
+        effects.finished(function_call, result)
         return result
+
+    def get_function_call_to_run_from_tool_execution(
+        self, *args: Any, **kwargs: Any
+    ) -> FunctionCall:
+        """A call that has been approved."""
+        call = super().get_function_call_to_run_from_tool_execution(*args, **kwargs)
+        effects.follow([call])
+        return call
 
     def _format_tools(self, tools: Any) -> list[dict[str, Any]]:
         """Agno's own flags, such as requires_confirmation, mean nothing to a model."""
@@ -111,7 +122,7 @@ class OpenAIChat(AgnoOpenAIChat):
         functions: dict[str, Function] | None = None,
     ) -> list[FunctionCall]:
         """Cap the tool loop, which tool_call_limit does not end, and answer broken calls."""
-        turn = current_turn()
+        turn = current_turn() or OpenTurn()  # outside a turn, nothing counts the rounds
         turn.stop_if_failed()
         turn.tool_rounds += 1
         if turn.tool_rounds > turn.max_tool_rounds:
@@ -132,7 +143,9 @@ class OpenAIChat(AgnoOpenAIChat):
             else:
                 sound.append(call)
         only_sound = Message(role="assistant", tool_calls=sound)
-        return super().get_function_calls_to_run(only_sound, messages, functions)
+        calls = super().get_function_calls_to_run(only_sound, messages, functions)
+        effects.follow(calls)
+        return calls
 
 
 def _with_extras(parsed: ModelResponse, choice: Any, message: Any) -> ModelResponse:
@@ -161,27 +174,27 @@ def _mend(call: dict[str, Any], functions: dict[str, Function]) -> str:
     return "" if is_object else "Error: the arguments were not a JSON object. Call it again."
 
 
-def _with_arguments_as_sent(name: str, arguments: str | None = None, **rest: Any) -> Any:
+def _with_arguments_as_sent(make_call: Callable[..., Any], _: Any, args: Any, options: Any) -> Any:
     """Agno turns the strings "true", "false", "none" and "null" into other types."""
-    call = agno_functions.get_function_call(name, arguments, **rest)
+    call, arguments = make_call(*args, **options), options.get("arguments")
     if call and call.arguments and arguments:
         with suppress(ValueError):
             call.arguments = json.loads(arguments)
     return call
 
 
-vars(agno_tools)["get_function_call"] = _with_arguments_as_sent
+patch("a tool gets its arguments as they were sent", _with_arguments_as_sent)
 
 
 @contextmanager
 def _failure_noted() -> Iterator[None]:
     """Agno's run() does not raise: it returns the error's text as if the model had said it."""
-    turn = current_turn()
-    turn.stop_if_failed()
+    if turn := current_turn():
+        turn.stop_if_failed()
     try:
         yield
     except (Exception, KeyboardInterrupt) as error:
-        turn.fail(error)
+        fail_the_turn(error)
         raise
 
 

@@ -1,19 +1,17 @@
 """Runs an Agno agent, team or workflow, and turns its events into a turn's words and steps."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
-import contextvars
+from collections.abc import AsyncIterable, Callable, Iterable, Iterator
+from functools import partial
 import json
-import sys
 from typing import Any
 
+from agent_lessons.engine.guards import approved
 from agent_lessons.errors import TurnFailed
 from agent_lessons.record.open_turn import OpenTurn, written_call
 from agent_lessons.text import one_line
 
-REFUSAL = "The user did not allow this, so it was not done. Tell them so, and do not try again."
-_STREAM: dict[str, Any] = {"stream": True, "stream_events": True}
+REFUSAL = "The user did not allow this, so it was not done."
 _DELEGATE = "delegate_task_to_member"
 
 
@@ -22,102 +20,100 @@ def uses_memories(agent: object) -> bool:
     return any(getattr(agent, name, None) for name in names)
 
 
-def run(agent: Any, turn: OpenTurn, ids: Mapping[str, str]) -> None:
-    events, options = Events(turn, agent), _prepare(agent, turn, ids)
-    events.follow(agent.run(turn.said, **options))
-    while events.answer_pause():
-        events.follow(agent.continue_run(events.output, **options))
-    events.check_saved()
+def answer(runner: Any, turn: OpenTurn) -> None:
+    """Have an agent, a team, a workflow or a lesson's function write the turn's reply."""
+    if callable(runner):
+        events = Events(turn, None)
+        streams = events.streams(partial(_called, runner, turn))
+    else:
+        events = Events(turn, runner)
+        start = partial(runner.run, turn.said, **events.options)
+        streams = events.streams(start, partial(runner.continue_run, **events.options))
+    for stream in streams:
+        events.follow(stream)
 
 
-async def arun(agent: Any, turn: OpenTurn, ids: Mapping[str, str]) -> None:
-    events, options = Events(turn, agent), _prepare(agent, turn, ids)
-    turn.pieces = []
-
-    async def follow(stream: Any) -> None:
-        async for event in stream:
-            try:
-                events.take(event)
-            except BrokenPipeError as error:  # to leave the loop would strand Agno's generators
-                turn.interruption = turn.interruption or error
-                turn.fail(error)
-                if turn.cancel:
-                    turn.cancel()
-
-    async def until_cancelled(stream: Any) -> None:
-        """An exception from a signal would land in the event loop, and not in the run."""
-        task = asyncio.ensure_future(follow(stream))
-        turn.cancel = lambda: task.get_loop().call_soon_threadsafe(task.cancel)
-        await asyncio.wait([task])
-        turn.cancel = None
-        if not task.cancelled():
-            task.result()
-
-    await until_cancelled(agent.arun(turn.said, **options))
-    while events.answer_pause():
-        await until_cancelled(agent.acontinue_run(events.output, **options))
-    events.check_saved()
+async def answer_async(agent: Any, turn: OpenTurn) -> None:
+    events = Events(turn, agent)
+    start = partial(agent.arun, turn.said, **events.options)
+    for stream in events.streams(start, partial(agent.acontinue_run, **events.options)):
+        await events.follow_async(stream)
 
 
-def follow(stream: Iterable[Any], turn: OpenTurn) -> None:
-    """For a lesson that starts the run itself, and yields text or Agno's events."""
-    events = Events(turn, None)
-    events.follow(stream)
-    if events.paused:
-        raise TurnFailed(
-            "The run paused for approval, and nothing continued it. Call agent.continue_run(), "
-            "as lesson 12 does."
-        )
-
-
-def keep_threads_in_the_turn() -> None:
-    """Agno updates memories on a thread, where they would start a trace of their own."""
-    for module, name in (("agno.agent.agent", "Agent"), ("agno.team.team", "Team")):
-        if kind := getattr(sys.modules.get(module), name, None):
-            kind.background_executor = property(_executor_of)
-
-
-def _executor_of(agent: Any) -> ThreadPoolExecutor:
-    executor: ThreadPoolExecutor = agent._background_executor or _InTheTurn()
-    agent._background_executor = executor
-    return executor
-
-
-def _prepare(agent: Any, turn: OpenTurn, ids: Mapping[str, str]) -> dict[str, Any]:
-    keep_threads_in_the_turn()
-    if _is_workflow(agent):
-        agent.name = agent.name or "Workflow"  # the instrumentor crashes on one with no name
-        return {**_STREAM, **ids}
-    reads_it_all = ("enable_session_summaries", "read_chat_history", "compaction")
-    if not any(getattr(agent, name, None) for name in reads_it_all):
-        runs = agent.num_history_runs or 0
-        turn.runs_to_load = runs if 0 < runs < 1000 else None
-    return {**_STREAM, **ids, "yield_run_output": True}
-
-
-def _is_workflow(agent: object) -> bool:
-    return hasattr(agent, "steps")
+def _called(function: Callable[[str], Any], turn: OpenTurn) -> Iterable[Any]:
+    """A function returns the reply, or yields it in pieces of text or as Agno's events."""
+    reply = function(turn.said)
+    turn.stop_if_failed()
+    return [reply] if isinstance(reply, str) else reply
 
 
 class Events:
-    def __init__(self, turn: OpenTurn, agent: Any) -> None:
+    def __init__(
+        self, turn: OpenTurn, agent: Any, forward: Callable[[Any], None] | None = None
+    ) -> None:
+        """With `forward`, another program gets each event, and answers a pause in its own time."""
         self.output: Any = None
-        self.paused = False
-        self._turn, self._agent = turn, agent
+        self.options: dict[str, Any] = {"stream": True, "stream_events": True}
+        if not hasattr(agent, "steps"):  # a workflow has no such option
+            self.options["yield_run_output"] = True
+        self._turn, self._agent, self._forward, self._paused = turn, agent, forward, False
+
+    def streams(
+        self, start: Callable[[], Any], go_on: Callable[[Any], Any] | None = None
+    ) -> Iterator[Any]:
+        """The one sequence of a run, sync or async. The caller follows each stream to its end."""
+        self._turn.pieces = []
+        self._turn.stop_if_failed()
+        yield start()
+        while go_on and self._answer_pause():
+            yield go_on(self.output)
+        if self._paused and not self._forward:
+            raise TurnFailed(
+                "The run paused for approval, and nothing continued it. Call agent.continue_run(), "
+                "as lesson 12 does."
+            )
+        db = getattr(self._agent, "db", None)
+        if db and self.output and not self._turn.failure and not db.get_run(self.output.run_id):
+            raise TurnFailed("This turn was not saved. Run `lessons doctor`, then say it again.")
 
     def follow(self, stream: Iterable[Any]) -> None:
         try:
             for event in stream:
                 self.take(event)
         finally:
-            getattr(stream, "close", int)()
+            if hasattr(stream, "close"):
+                stream.close()
+
+    async def follow_async(self, stream: AsyncIterable[Any]) -> None:
+        """In a task: an exception from a signal would land in the event loop, not in the run."""
+        turn = self._turn
+
+        async def follow() -> None:
+            async for event in stream:
+                try:
+                    self.take(event)
+                except BrokenPipeError as error:  # to leave the loop would strand Agno's generators
+                    turn.interruption = turn.interruption or error
+                    turn.fail(error)
+                    task.cancel()
+                if self._forward and not turn.failure:
+                    self._forward(event)
+
+        task = asyncio.ensure_future(follow())
+        turn.cancel = lambda: task.get_loop().call_soon_threadsafe(task.cancel)
+        try:
+            await task
+        except asyncio.CancelledError:  # by a signal, or by a server that is stopping
+            turn.fail(KeyboardInterrupt())
+        finally:
+            turn.cancel = None
 
     def take(self, event: Any) -> None:
         turn = self._turn
         if isinstance(event, str):
             turn.write(event)
             return
-        self.paused = getattr(event, "is_paused", False)
+        self._paused = getattr(event, "is_paused", False)
         inner = getattr(event, "parent_run_id", None) or getattr(event, "step_id", None)
         match getattr(event, "event", "").removeprefix("Team"):
             case "" if not inner:
@@ -170,7 +166,7 @@ class Events:
         refusal = self._turn.calls[-1].call.error if self._turn.calls else ""
         self._turn.fail(TurnFailed(refusal or f"{one_line(reason, 300).rstrip('.')}."))
 
-    def answer_pause(self) -> bool:
+    def _answer_pause(self) -> bool:
         """If a tool is waiting for approval, ask for it. Returns whether to go on."""
         if self._turn.failure or not (self.output and self.output.is_paused):
             return False
@@ -178,16 +174,11 @@ class Events:
             if not requirement.needs_confirmation:
                 raise TurnFailed("The run paused for input that this chat cannot give.")
             tool = requirement.tool_execution
-            if self._turn.approve(tool.tool_name, tool.tool_args or {}):
+            if approved(self._turn, tool.tool_name, tool.tool_args or {}):
                 requirement.confirm()
             else:
                 requirement.reject(REFUSAL)
         return True
-
-    def check_saved(self) -> None:
-        db = self._agent.db
-        if db and self.output and not self._turn.failure and not db.get_run(self.output.run_id):
-            raise TurnFailed("This turn was not saved. Run `lessons doctor`, then say it again.")
 
 
 def _failed_step(outputs: Any) -> Any:
@@ -202,8 +193,3 @@ def _as_text(content: Any) -> str:
     if hasattr(content, "model_dump_json"):
         return str(content.model_dump_json())
     return content if isinstance(content, str) else json.dumps(content, default=str)
-
-
-class _InTheTurn(ThreadPoolExecutor):
-    def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> "Future[Any]":
-        return super().submit(contextvars.copy_context().run, fn, *args, **kwargs)

@@ -1,26 +1,31 @@
 """Makes each run that AgentOS starts or continues one turn of the engine."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from agent_lessons.agno_support.db import claim_paused_run
-from agent_lessons.agno_support.runner import Events
+from agent_lessons.agno_support.effects import (
+    NOT_WAITING,
+    NotWaiting,
+    close_abandoned,
+    what_is_unsure,
+)
+from agent_lessons.agno_support.runner import REFUSAL, Events
 from agent_lessons.engine.turns import Engine
-from agent_lessons.errors import TurnFailed, UsageError
+from agent_lessons.errors import UsageError
 from agent_lessons.record.events import Finished, Listener
 from agent_lessons.record.open_turn import OpenTurn, written_call
-from agent_lessons.record.record import Step, Turn
+from agent_lessons.record.record import Step
 from agent_lessons.record.session import Session, id_parts
 from agent_lessons.settings import checked_name
 from agent_lessons.text import one_line, storable
 from agno.agent import Agent
 from agno.run import RunStatus
 from agno.run.agent import RunErrorEvent, RunOutput
+from agno.run.requirement import RunRequirement
 from fastapi import HTTPException
-from opentelemetry import trace
 
 _running: set[asyncio.Task[Any]] = set()  # the event loop keeps only a weak hold on a task
 
@@ -38,8 +43,11 @@ def recorded(
 
         def acontinue_run(self, **options: Any) -> Any:
             session = _session(lesson, options)
-            said = _decisions(options)
-            request = _Request(self, engine, session, said, before, show, options["run_id"])
+            paused = _waiting(self.db, options["run_id"], session)
+            options["requirements"] = _decided(paused, options.get("requirements") or [])
+            said = storable("; ".join(map(_decision, options["requirements"])))
+            traces = (paused.metadata or {}).get("traces", [])
+            request = _Request(self, engine, session, said, before, show, traces)
             return request.answer(super().acontinue_run, options)
 
     agent.__class__ = Recorded
@@ -61,12 +69,37 @@ def _session(lesson: str, options: dict[str, Any]) -> Session:
     return session
 
 
-def _decisions(options: dict[str, Any]) -> str:
-    tools = [requirement.tool_execution for requirement in options.get("requirements") or []]
-    said = (f"{'Approved' if t.confirmed else 'Refused'} {_written(t)}" for t in tools)
-    if not tools:
-        raise HTTPException(400, 'Send the waiting calls in `tools`, each with "confirmed" set.')
-    return storable("; ".join(said))
+def _waiting(db: Any, run_id: str, session: Session) -> RunOutput:
+    run: RunOutput | None = db.get_run(run_id)
+    if not run or run.session_id != session.id:
+        raise HTTPException(404, "That session has no such run.")
+    if run.status != RunStatus.paused:
+        close_abandoned(db, session.id, [RunStatus.running])
+        raise HTTPException(409, " ".join([NOT_WAITING, *what_is_unsure(run)]))
+    return run
+
+
+def _decided(paused: RunOutput, given: list[RunRequirement]) -> list[RunRequirement]:
+    """The caller says only yes or no. What runs is the saved call, whatever else was sent."""
+    tools = [requirement.tool_execution for requirement in given if requirement.tool_execution]
+    answers = {tool.tool_call_id: tool.confirmed for tool in tools}
+    waiting = paused.active_requirements
+    for requirement in waiting:
+        call = requirement.tool_execution
+        if not call or call.tool_call_id not in answers:
+            raise HTTPException(
+                400, 'Send the waiting calls in `tools`, each with "confirmed" set.'
+            )
+        if answers[call.tool_call_id] is True:
+            requirement.confirm()
+        else:
+            requirement.reject(REFUSAL)
+    return waiting
+
+
+def _decision(requirement: RunRequirement) -> str:
+    word = "Approved" if requirement.confirmation else "Refused"
+    return f"{word} {_written(requirement.tool_execution)}"
 
 
 def _written(tool: Any) -> str:
@@ -81,7 +114,7 @@ class _Request:
     said: str
     before: Callable[[], None]
     show: Listener
-    continues: str = ""  # the id of a run that is waiting for approval
+    traces: Sequence[str] = ()  # of the run's earlier requests
 
     def answer(self, run: Callable[..., Any], options: dict[str, Any]) -> Any:
         """The turn has a task of its own, so it ends and is saved even if the caller hangs up."""
@@ -94,55 +127,42 @@ class _Request:
         async def streamed() -> AsyncIterator[Any]:
             while (event := await queue.get()) is not None:
                 yield event
-            if (record := task.result()[0]).error:
+            if (record := task.result()[0].record).error:
                 yield RunErrorEvent(content=record.error, additional_data={"trace": record.link})
 
         async def whole() -> RunOutput:
-            record, output = await asyncio.shield(task)
-            if record.error:
-                raise HTTPException(502, record.error)
+            turn, output = await asyncio.shield(task)
+            if turn.failure:
+                status = 409 if isinstance(turn.failure, NotWaiting) else 502
+                raise HTTPException(status, turn.record.error)
             return output
 
         return streamed() if options.get("stream") else whole()
 
     async def _turn(
         self, run: Callable[..., Any], options: dict[str, Any], forward: Callable[[Any], None]
-    ) -> tuple[Turn, RunOutput]:
-        with self.engine.turn(turn := OpenTurn(self.said), self.session):
-            events = Events(turn, self.agent)
-            trace_id = trace.format_trace_id(trace.get_current_span().get_span_context().trace_id)
-            ours: dict[str, Any] = {"user_id": self.session.user, "session_id": self.session.id}
-            ours |= {"stream": True, "stream_events": True, "yield_run_output": True}
-            links = [*self._claim(turn), self.engine.tracing.link("traces", trace_id)]
-            try:
-                await asyncio.to_thread(self.before)
-                async for event in run(**options | ours | {"metadata": {"traces": links}}):
-                    events.take(event)
-                    if not (isinstance(event, RunOutput | RunErrorEvent) or turn.failure):
-                        forward(event)
-            except asyncio.CancelledError:  # the server is stopping
-                turn.fail(KeyboardInterrupt())
-            events.check_saved()
-            if self.continues and not turn.failure:  # Agno keeps only the first request's metadata
-                saved = replace(self.agent.db.get_run(self.continues), metadata={"traces": links})
-                self.agent.db.upsert_run(saved, self.session.id, self.session.user)
+    ) -> tuple[OpenTurn, RunOutput]:
+        def pass_on(event: Any) -> None:
+            if not isinstance(event, RunOutput | RunErrorEvent):
+                forward(event)
+
+        turn, db = OpenTurn(self.said), self.agent.db
+        events = Events(turn, self.agent, pass_on)
+        with self.engine.turn(turn, self.session) as trace:
+            metadata = {"traces": [*self.traces, trace.link]}
+            ours = {"user_id": self.session.user, "session_id": self.session.id}
+            await asyncio.to_thread(self.before)
+            start = partial(
+                run,
+                **options | events.options | ours,
+            )
+            for stream in events.streams(partial(start, metadata=metadata)):
+                await events.follow_async(stream)
+            if self.traces and not turn.failure:  # Agno keeps only the first request's metadata
+                db.put(replace(db.get_run(options["run_id"]), metadata=metadata))
             if events.output and events.output.is_paused:
                 waiting = ", ".join(map(_written, events.output.tools_requiring_confirmation))
                 turn.write(f"\nWaiting for approval: {waiting}")
         self.show(Step("other", self.session.user, one_line(self.said, 60)))
         self.show(Finished(turn.record))
-        return turn.record, events.output
-
-    def _claim(self, turn: OpenTurn) -> list[str]:
-        """An approval counts once: Agno would run the tool again. Returns the run's traces."""
-        if not self.continues:
-            return []
-        db, session = self.agent.db, self.session
-        paused = db.get_run(self.continues)
-        if not (
-            paused and paused.session_id == session.id and claim_paused_run(db, self.continues)
-        ):
-            raise TurnFailed("That run is not waiting for your approval. Send a new message.")
-        over = replace(paused, status=RunStatus.error)
-        turn.undo.append(partial(db.upsert_run, over, session.id, session.user))
-        return list((paused.metadata or {}).get("traces", []))
+        return turn, events.output

@@ -39,6 +39,8 @@ def steps_in(spans: Sequence[ReadableSpan], shown: Sequence[Step]) -> Iterator[S
 def reply_call(reply: str, calls: Sequence[Call]) -> int | None:
     """The number of the last call whose words are the reply, or hold it, or are part of it."""
     wanted = _squeezed(reply)
+    if calls and calls[-1].reply.tool_calls and reply == calls[-1].reply.text:
+        return len(calls)  # a watched script may take a call for its answer
     written = {
         number: _squeezed(call.reply.content)
         for number, call in enumerate(calls, 1)

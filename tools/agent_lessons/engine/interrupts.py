@@ -12,7 +12,8 @@ from agent_lessons.record.open_turn import OpenTurn
 
 # An exception in the middle of these leaves a lock held or a database connection broken.
 _DELICATE = re.compile(
-    r"(sqlalchemy|agno\.db|importlib|rich|logging|agent_lessons\.(storage|tracing|agno_support\.db))\b"
+    r"(sqlalchemy|agno\.db|importlib|rich|logging|filelock|psycopg"
+    r"|agent_lessons\.(storage|tracing|agno_support\.db))\b"
 )
 _GRACE_SECONDS = 1.0
 
@@ -23,12 +24,13 @@ _watched: list[OpenTurn] = []  # the main thread's, which is where Python handle
 @contextmanager
 def watching(turn: OpenTurn) -> Iterator[None]:
     on_main_thread = threading.current_thread() is threading.main_thread()
-    _watched.extend([turn] * on_main_thread)
+    if on_main_thread:
+        _watched.append(turn)
     try:
         yield
     finally:
         if on_main_thread:
-            _watched.pop()
+            _watched[:] = [other for other in _watched if other is not turn]
 
 
 def interrupt(error: BaseException, frame: FrameType | None) -> None:

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 import threading
 
+from agent_lessons.engine.opening import opened
 from agent_lessons.errors import LessonError, TurnFailed
 from agent_lessons.record.events import Event, Waiting
-from agent_lessons.record.open_turn import OpenTurn, in_progress
+from agent_lessons.record.open_turn import OpenTurn
 from agent_lessons.record.record import Call
 from agent_lessons.services.models import template
 from agent_lessons.settings import Endpoint
@@ -29,14 +30,10 @@ class ReadAhead:
                 turn.fail(error := TurnFailed("Only a rehearsal."))
                 raise error
 
-        token = in_progress.set(turn := OpenTurn(_STAND_IN, stop))
-        try:
-            with tracing.unsent(), suppress(Exception):
-                yield turn
-        finally:
-            in_progress.reset(token)
-            for undo in reversed(turn.undo):
-                undo()
+        with tracing.unsent(), opened(turn := OpenTurn(_STAND_IN, stop)):
+            yield turn
+        if turn.interruption:
+            raise turn.interruption
         if turn.calls and turn.calls[0].call.url.startswith(self._server.url):
             call = turn.calls[0].call
             self._reading = threading.Thread(target=self._read, args=[call], daemon=True)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from agent_lessons.record.record import Call, Message, Turn
 
 MOST_DROPPED = 400  # listed for one call, or a long stateless chat would cost its square
+MOST_CONVERSATIONS = 100  # of a watched script, that a request is compared with
 
 
 @dataclass
@@ -20,22 +21,25 @@ class _Seen:
 class Marks:
     resumed: bool = False  # then a first request may hold turns from before this process began
     lists_all: bool = False
-    _seen: dict[str, _Seen] = field(default_factory=dict)
+    one_conversation: bool = True  # a watched script may hold any number
+    _seen: dict[tuple[str, int], _Seen] = field(default_factory=dict)
     _prompts: set[str] = field(default_factory=set)
 
-    def marked(self, turn: Turn) -> Turn:
-        """Return the turn with its marks, and remember it unless it failed."""
-        seen = {agent: replace(earlier) for agent, earlier in self._seen.items()}
-        calls = tuple(self._mark(call, seen.setdefault(call.agent, _Seen())) for call in turn.calls)
-        if not turn.error:
-            self._seen = seen
-        return replace(turn, calls=calls)
+    def marked(self, turn: Turn, partly_kept: bool = False) -> Turn:
+        """Return the turn with its marks, and remember it unless it failed and is gone."""
+        seen = {key: replace(earlier) for key, earlier in self._seen.items()}
+        calls = []
+        for call in turn.calls:
+            key = call.agent, 0 if self.one_conversation else _conversation(call, seen)
+            seen[key] = seen.pop(key, _Seen())  # the one in use goes last
+            calls.append(self._mark(call, seen[key]))
+        if partly_kept or not turn.error:
+            self._seen = dict(list(seen.items())[-MOST_CONVERSATIONS:])
+        return replace(turn, calls=tuple(calls))
 
     def _mark(self, call: Call, seen: _Seen) -> Call:
         unmatched = Counter(map(_identity, seen.messages))
-        # What follows the last reply has just been written, even if it repeats an earlier line.
-        roles = [message.role for message in call.messages]
-        history_end = len(roles) - roles[::-1].index("assistant") if "assistant" in roles else 0
+        history_end = _history_end(call)
         from_the_store = self.resumed and not seen.messages
         messages, first_seen = [], []
         for position, message in enumerate(call.messages):
@@ -67,6 +71,25 @@ class Marks:
         return replace(
             call, messages=tuple(messages), dropped=tuple(dropped), older_dropped=seen.forgotten
         )
+
+
+def _history_end(call: Call) -> int:
+    """What follows the last reply has just been written, even if it repeats an earlier line."""
+    replies = (n for n, message in enumerate(call.messages, 1) if message.role == "assistant")
+    return max(replies, default=0)
+
+
+def _conversation(call: Call, seen: dict[tuple[str, int], _Seen]) -> int:
+    """The number of the conversation that this request has most of, or else a new number."""
+    history = set(map(_identity, call.messages[: _history_end(call)]))
+    shared = {
+        number: len(history.intersection(map(_identity, earlier.messages)))
+        for (agent, number), earlier in reversed(seen.items())
+        if agent == call.agent
+    }
+    if any(shared.values()):
+        return max(shared, key=shared.__getitem__)
+    return max(shared, default=0) + 1
 
 
 def _identity(message: Message) -> tuple[str, str, tuple[str, ...]]:

@@ -1,17 +1,25 @@
 """The turn in progress. Agno swallows many errors, so whatever sees one writes it down here."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 import json
 import time
 
 from agent_lessons.errors import TurnFailed
-from agent_lessons.record.events import Approval, Listener, Words, ignore
+from agent_lessons.record.events import Listener, Words, ignore
 from agent_lessons.record.record import Call, Json, Step, StepKind, Turn
+from agent_lessons.record.session import Session
 from agent_lessons.text import redacted, storable
 
 MAX_TOOL_ROUNDS = 5
+# The result that the model is sent for a tool that was cut off.
+UNKNOWN = "The program stopped during this call. It may or may not have had its effect."
+
+
+class AlreadyFailed(TurnFailed):
+    """It only stops work that is still going on. The cause is the turn's `failure`."""
 
 
 @dataclass
@@ -25,26 +33,48 @@ class OpenCall:
 
 
 @dataclass
+class Effect:
+    """A tool that has begun to run. Nothing takes that back."""
+
+    call: str
+    finished: bool = False
+    kept: bool = False  # it is in the history that the model is sent
+
+
+@dataclass
 class OpenTurn:
     said: str = ""
     emit: Listener = ignore
     max_tool_rounds: int = MAX_TOOL_ROUNDS
+    watched: bool = False  # it is a script's own, so nothing in it is mended or judged
+    session: Session | None = None
+    began: float = field(default_factory=time.monotonic)
+    ended: float | None = None  # set only for a turn that is recorded after the event
+
+    # What has happened so far.
     tool_rounds: int = 0
     calls: list[OpenCall] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)
+    effects: list[Effect] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     pieces: list[str] | None = None  # of the reply; None where a lesson prints it by itself
     calls_before_reply: int | None = None  # a later call, such as a hook's, cannot have written it
+
+    # How it ends.
     failure: BaseException | None = None
     undo: list[Callable[[], object]] = field(default_factory=list)  # run if the turn fails
+    held: ExitStack = field(default_factory=ExitStack)  # let go when the turn is over
     interruption: BaseException | None = None  # asks the program to stop, once the turn is over
     cancel: Callable[[], object] | None = None  # how to stop a turn that is an asyncio task
     running: bool = False  # the lesson's own code has control
     settled: bool = False  # whether it is kept has been decided
-    checkpointed: bool = False  # part of it is saved for good, to be resumed from
+    record: Turn = field(init=False)  # set when the turn is over
+
+    # What Agno has stored.
+    resumable: bool = False  # a checkpoint is saved, to be carried on from
     runs_to_load: int | None = None  # of the stored session, if the agent sends only a window
     loaded: dict[str, object] = field(default_factory=dict)  # each session's state, when read
-    record: Turn = field(init=False)  # set when the turn is over
+    owned_runs: set[str] = field(default_factory=set)  # no other turn may carry these on
 
     def write(self, text: str) -> None:
         self.pieces = [] if self.pieces is None else self.pieces
@@ -56,28 +86,27 @@ class OpenTurn:
         self.steps.append(step := Step(kind, label, redacted(storable(text))))
         self.emit(step)
 
-    def approve(self, tool: str, arguments: Json) -> bool:
-        self.emit(approval := Approval(tool, arguments))
-        if not approval.allowed:
-            why = " (piped input cannot approve)" if approval.allowed is None else ""
-            self.step("tool", "Refused", written_call(tool, arguments) + why)
-        return bool(approval.allowed)
-
     def fail(self, error: BaseException) -> None:
         """Keep the first failure: any later one is its consequence."""
         self.failure = self.failure or error
 
     def stop_if_failed(self) -> None:
         if self.failure:
-            raise TurnFailed("The turn has already failed.")
+            raise AlreadyFailed("The turn has already failed.")
 
 
 in_progress: ContextVar[OpenTurn | None] = ContextVar("in_progress", default=None)
 
 
-def current_turn() -> OpenTurn:
-    """Outside a turn, a blank one that nothing reads."""
-    return in_progress.get() or OpenTurn()
+def current_turn() -> OpenTurn | None:
+    """None outside a turn, and on a thread that has outlived the turn that started it."""
+    turn = in_progress.get()
+    return turn if turn and not turn.settled else None
+
+
+def fail_the_turn(error: BaseException) -> None:
+    if turn := current_turn():
+        turn.fail(error)
 
 
 def written_call(tool: str, arguments: Json) -> str:

@@ -20,6 +20,7 @@ class Session:
     name: str = field(default_factory=new_name)
     stored: bool = False  # Agno keeps it too, so that it can be resumed
     marks: Marks = field(default_factory=Marks)
+    earlier_ids: frozenset[str] = frozenset()  # of the sessions that /new has left
     last: Turn | None = None
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
@@ -27,10 +28,10 @@ class Session:
     def id(self) -> str:
         return session_id(self.lesson, self.user, self.name)
 
-    def add(self, turn: Turn) -> Turn:
+    def add(self, turn: Turn, partly_kept: bool = False) -> Turn:
         """Returns the turn with each message marked as new or replayed."""
         with self._lock:
-            self.last = self.marks.marked(turn)
+            self.last = self.marks.marked(turn, partly_kept)
             return self.last
 
 

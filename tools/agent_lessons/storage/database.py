@@ -2,18 +2,18 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
-from agent_lessons import console
+from agent_lessons import console, running
 from agent_lessons.agno_support import tables as agno_tables
 from agent_lessons.agno_support.db import Careful
 from agent_lessons.agno_support.logs import take_over_logs
 from agent_lessons.errors import LessonError
-from agent_lessons.record.open_turn import current_turn, in_progress
+from agent_lessons.record.open_turn import current_turn, fail_the_turn
 from agent_lessons.settings import Settings, load_settings, make_folder
 from agent_lessons.storage import migration
 from agent_lessons.storage.connection import (
@@ -23,6 +23,7 @@ from agent_lessons.storage.connection import (
     explain,
     named_errors,
 )
+from agent_lessons.storage.locks import held
 from agent_lessons.text import redacted, storable
 from agno.db.sqlite import SqliteDb as AgnoSqliteDb
 from agno.db.utils import CustomJSONEncoder
@@ -41,60 +42,54 @@ TABLES: dict[str, Any] = {
 }
 
 
-@dataclass(frozen=True)
-class _Owner:
-    settings: Settings
-    lesson: str = ""
-    report: Callable[[str], None] = console.complain
-
-
-_owners: list[_Owner] = []  # the last one is the running lesson
-
-
 class _Loud(Careful):
     """Agno logs a database error, and then answers as if there were no history."""
 
-    def _belong_to(self, owner: _Owner) -> None:
-        errors = partial(named_errors, owner.settings)
-        vars(self).update(lesson=owner.lesson, report=owner.report, named_errors=errors)
+    def _belong_to(self, settings: Settings, lesson: str) -> None:
+        self.lesson, self.report = lesson, _complain
+        self.named_errors, self.lock = partial(named_errors, settings), partial(held, settings)
 
         @event.listens_for(self.db_engine, "handle_error")
-        def fail_the_turn(context: Any) -> None:
+        def note_the_error(context: Any) -> None:
             if not context.is_pre_ping:
-                problem = explain(owner.settings, context.original_exception)
-                current_turn().fail(LessonError(f"This turn was not saved. {problem}"))
+                problem = explain(settings, context.original_exception)
+                fail_the_turn(LessonError(f"This turn was not saved. {problem}"))
 
     def _write(self, write: Callable[[], Any]) -> Any:
         try:
             return super()._write(write)
         except Exception as error:  # not the database's: a value that cannot be stored, say
-            if not (turn := in_progress.get()):
+            if not (turn := current_turn()):
                 raise
             turn.fail(error)
             return None
 
 
 class SqliteDb(_Loud, AgnoSqliteDb):
-    """Use it as you would `agno.db.sqlite.SqliteDb`. It saves a turn whole, or not at all."""
+    """Use it as you would `agno.db.sqlite.SqliteDb`. A failed turn is undone, but no tool."""
 
-    def __init__(self, db_file: str | Path, **options: Any) -> None:
+    def __init__(
+        self, db_file: str | Path, _of: tuple[Settings, str] | None = None, **options: Any
+    ) -> None:
         file = Path(db_file).expanduser().absolute()
         make_folder(file.parent, "db_file")
         engine = _engine(URL.create("sqlite", database=str(file)), timeout=WAIT_SECONDS)
         super().__init__(db_engine=engine, **TABLES | options)
-        owner = _owners[-1] if _owners else _Owner(load_settings())
-        settings = replace(owner.settings, database_url=f"sqlite:///{file}")
-        self._belong_to(replace(owner, settings=settings))
+        lesson = running.lesson()
+        settings, name = _of or (
+            (lesson.settings, lesson.name) if lesson else (load_settings(), "")
+        )
+        self._belong_to(replace(settings, database_url=f"sqlite:///{file}"), name)
 
 
-def open_database(
-    settings: Settings, lesson: str = "", report: Callable[[str], None] = console.complain
-) -> "Database":
+def open_database(settings: Settings, lesson: str = "") -> "Database":
     take_over_logs(console.note)
-    _owners[:] = [_Owner(settings, lesson, report)]
     with connect(settings) as connection:
         migration.check_whole(connection)  # before Agno connects: it starts by writing
-        db = SqliteDb(connection.file) if connection.file else _postgres(_owners[-1])
+        file = connection.file
+        db: Database = (
+            SqliteDb(file, _of=(settings, lesson)) if file else _postgres(settings, lesson)
+        )
         agno_tables.prepare(db, connection)
     # If the log cannot be made, the first turn's note says so.
     with suppress(LessonError), connect(settings) as connection:
@@ -102,10 +97,15 @@ def open_database(
     return db
 
 
-def _postgres(owner: _Owner) -> "PostgresDb":
+def _complain(problem: str) -> None:
+    lesson = running.lesson()
+    (lesson.complain if lesson else console.complain)(problem)
+
+
+def _postgres(settings: Settings, lesson: str) -> Any:
     from agno.db.postgres import PostgresDb
 
-    url = owner.settings.database_url
+    url = settings.database_url
     engine = _engine(url, connect_timeout=WAIT_SECONDS, tcp_user_timeout=3000 * WAIT_SECONDS)
 
     @event.listens_for(engine, "connect")
@@ -115,8 +115,8 @@ def _postgres(owner: _Owner) -> "PostgresDb":
 
     careful = type("PostgresDb", (_Loud, PostgresDb), {})
     db = careful(db_engine=engine, db_schema=POSTGRES_SCHEMA, **TABLES)
-    db._belong_to(owner)
-    return cast("PostgresDb", db)
+    db._belong_to(settings, lesson)
+    return db
 
 
 def _engine(url: Any, **connect_args: int) -> Engine:

@@ -36,7 +36,6 @@ class Chat:
     session: Session
     store: "Store | None"
     uses_memories: bool = False
-    left_sessions: set[str] = field(default_factory=set)  # their ids, after /new
     ranking: tuple[str, Sequence[str]] | None = None  # a line, and every passage for it, best first
     more_commands: Mapping[str, Command] = field(default_factory=dict)
 
@@ -46,9 +45,9 @@ class Chat:
 
     def start_anew(self) -> None:
         old = self.session
-        self.left_sessions.add(old.id)
         marks = Marks(lists_all=old.marks.lists_all)
         self.session = Session(old.lesson, old.user, stored=old.stored, marks=marks)
+        self.session.earlier_ids = old.earlier_ids | {old.id}
 
     def greeting(self, asked_for: str | None = None) -> str:
         """Which session this is: how it went so far, or how to come back to it."""

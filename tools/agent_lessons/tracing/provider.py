@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cache
 import logging
 import os
-import sys
+import time
 from typing import TYPE_CHECKING, Any
 
 from agent_lessons import console
-from agent_lessons.record.open_turn import current_turn
+from agent_lessons.agno_support import instrumentor
+from agent_lessons.record.open_turn import OpenTurn, current_turn
 from agent_lessons.settings import Settings
 from agent_lessons.text import redacted, storable
 from agent_lessons.tracing.delivery import Delivery
@@ -29,10 +31,30 @@ _MESSAGES = "llm.input_messages."
 _active: list["Tracing"] = []
 
 
+@dataclass
+class Trace:
+    """Where a turn is in Phoenix, and the spans that have ended there."""
+
+    turn_id: str
+    link: str
+    spans: list[ReadableSpan]
+    root: trace.Span = trace.INVALID_SPAN  # if the course has made it
+
+    def end_with(self, reply: str, error: str) -> None:
+        self.root.set_attribute("output.value", reply)
+        self.root.set_status(
+            trace.StatusCode.ERROR if error else trace.StatusCode.OK, error or None
+        )
+
+
 class Tracing:
     """One project's spans, from now until `shutdown`."""
 
-    def __init__(self, project: str, settings: Settings) -> None:
+    def __init__(self, project: str, settings: Settings, is_global: bool = True) -> None:
+        """A process can set its global provider only once, and a watched script may want to."""
+        self.provider = _provider()
+        if is_global and trace.get_tracer_provider() is not self.provider:
+            trace.set_tracer_provider(self.provider)
         self.delivery = Delivery(settings)
         self.link = self.delivery.api.link
         self._other = other_back_end(console.warn)
@@ -40,13 +62,30 @@ class Tracing:
         self._open_turns: dict[int, list[ReadableSpan]] = {}
         self._unsent_traces: set[int] = set()
         self._collector: Collector | None = None
-        self._tracer = _provider().get_tracer("agent_lessons")
-        _instrument_only_imported_models()
+        self._tracer = self.provider.get_tracer("agent_lessons")
+        instrumentor.install(only_imported_models=is_global)
         _active.append(self)
 
     @contextmanager
+    def of_turn(
+        self, turn: OpenTurn, owner: Mapping[str, str], made: Trace | None
+    ) -> Iterator[Trace]:
+        if made:
+            yield made
+            return
+        with self.root({"input.value": turn.said, **owner}, turn.began, turn.ended) as (
+            root,
+            spans,
+        ):
+            ids = root.get_span_context()
+            turn_id = trace_id = trace.format_trace_id(ids.trace_id)
+            if getattr(root, "parent", None):  # an experiment's turns share a trace, and not an id
+                turn_id = trace.format_span_id(ids.span_id) + trace_id[:16]
+            yield Trace(turn_id, self.link("traces", trace_id), spans, root)
+
+    @contextmanager
     def root(
-        self, attributes: Mapping[str, str]
+        self, attributes: Mapping[str, str], began: float | None = None, ended: float | None = None
     ) -> Iterator[tuple[trace.Span, list[ReadableSpan]]]:
         """A turn's root span, and the list that collects the spans below it."""
         # An experiment links each result to the span that Phoenix opened, so a turn goes below it.
@@ -56,13 +95,16 @@ class Tracing:
             "turn",
             context=None if in_experiment else trace.set_span_in_context(trace.INVALID_SPAN),
             attributes={KIND: "CHAIN", **attributes},
+            start_time=nanoseconds(began),
             record_exception=False,
+            end_on_exit=False,
         ) as span:
             trace_id = span.get_span_context().trace_id
             try:
                 yield span, self._open_turns.setdefault(trace_id, [])
             finally:
                 del self._open_turns[trace_id]
+                span.end(nanoseconds(ended))
 
     @contextmanager
     def unsent(self) -> Iterator[None]:
@@ -97,6 +139,14 @@ class Tracing:
             self._other.shutdown()
 
 
+def on_the_clock(monotonic: float) -> float:
+    return time.time() - time.monotonic() + monotonic
+
+
+def nanoseconds(monotonic: float | None) -> int | None:
+    return None if monotonic is None else int(on_the_clock(monotonic) * 1e9)
+
+
 class _ToTheActiveLesson(SpanProcessor):
     def on_end(self, span: ReadableSpan) -> None:
         scope = span.instrumentation_scope
@@ -106,7 +156,7 @@ class _ToTheActiveLesson(SpanProcessor):
 
 @cache
 def _provider() -> TracerProvider:
-    """A process can set its provider only once, however many lessons it runs."""
+    """One for the process, however many lessons it runs."""
     os.environ.pop("OTEL_SDK_DISABLED", None)  # a turn's id is its trace's
     provider = TracerProvider(
         sampler=ALWAYS_ON,
@@ -118,7 +168,6 @@ def _provider() -> TracerProvider:
         shutdown_on_exit=False,
     )
     provider.add_span_processor(_ToTheActiveLesson())
-    trace.set_tracer_provider(provider)
     # A cancelled stream's generators close out of order, which this logger calls an error.
     logging.getLogger("opentelemetry.context").disabled = True
     # A second lesson in one process instruments again, which does no harm.
@@ -129,12 +178,13 @@ def _provider() -> TracerProvider:
 def _as_sent(span: ReadableSpan) -> Mapping[str, Any]:
     """An instrumentor lists the messages that it was given, which are not always those sent."""
     attributes, span_id = span.attributes or {}, span.context and span.context.span_id
-    calls = [made.call for made in current_turn().calls if made.span_id == span_id]
+    turn = current_turn()
+    calls = [made.call for made in turn.calls if made.span_id == span_id] if turn else []
     if not calls or attributes.get(KIND) != "LLM":
         return attributes
     messages = calls[-1].messages
     results = ((n, message) for n, message in enumerate(messages) if message.role == "tool")
-    if not calls[-1].turns_trimmed and all(
+    if not calls[-1].mends and all(
         attributes.get(f"{_MESSAGES}{n}.message.content") == result.content for n, result in results
     ):
         return attributes
@@ -170,21 +220,3 @@ def _scrubbed(span: ReadableSpan, resource: Resource) -> ReadableSpan:
         end_time=span.end_time,
         instrumentation_scope=span.instrumentation_scope,
     )
-
-
-def _instrument_only_imported_models() -> None:
-    """Agno's instrumentor imports every provider's SDK to find the model classes, for seconds."""
-    instrumentor: Any = sys.modules.get("openinference.instrumentation.agno")
-    if instrumentor is None:
-        return
-
-    def imported_models() -> list[type]:
-        from agno.models.base import Model
-
-        found: list[Any] = list(Model.__subclasses__())
-        for model in found:
-            found += [subclass for subclass in model.__subclasses__() if subclass not in found]
-        # Subclasses first, or a method that they inherit would be wrapped twice.
-        return sorted(found, key=lambda model: -len(model.__mro__))
-
-    instrumentor.find_model_subclasses = imported_models

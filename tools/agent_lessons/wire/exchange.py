@@ -6,12 +6,12 @@ from dataclasses import replace
 import json
 import re
 import time
-from typing import Any, ClassVar
+from typing import Any
 
 from agent_lessons.errors import LessonError, TurnFailed
 from agent_lessons.record import bodies
 from agent_lessons.record.events import Waiting
-from agent_lessons.record.open_turn import OpenCall, OpenTurn, current_turn
+from agent_lessons.record.open_turn import AlreadyFailed, OpenCall, OpenTurn, current_turn
 from agent_lessons.record.record import Json
 from agent_lessons.text import count, redacted, storable
 from agent_lessons.wire import notices, quirks, refusals
@@ -24,23 +24,28 @@ _PATHS = ("/chat/completions", "/messages", "/responses")
 _EVENT_END = re.compile(rb"\r?\n\r?\n")
 
 
-class Exchange:
-    mending: ClassVar[bool] = True  # off for a watched script, which must behave as it would alone
+def model_call_in(request: Any) -> Json | None:
+    """The request's body, or None if it is no call to a model."""
+    if request.method != "POST" or not request.url.path.endswith(_PATHS):
+        return None
+    try:
+        body: Json = json.loads(request.content)
+        bodies.call_of(body, "")
+    except (ValueError, LookupError, TypeError, AttributeError, RuntimeError):
+        return None
+    return body if "model" in body else None
 
+
+class Exchange:
     @classmethod
     def of(cls, request: Any) -> "Exchange | None":
-        """None for a request that is no call to a model."""
-        if request.method != "POST" or not request.url.path.endswith(_PATHS):
-            return None
-        try:
-            body = json.loads(request.content)
-            bodies.call_of(body, "")
-        except (ValueError, LookupError, TypeError, AttributeError, RuntimeError):
-            return None
-        return cls(request, body, current_turn()) if "model" in body else None
+        """A call outside any turn is mended too, and its record goes nowhere."""
+        body = model_call_in(request)
+        return cls(request, body, current_turn() or OpenTurn()) if body else None
 
     def __init__(self, request: Any, body: Json, turn: OpenTurn) -> None:
         self._turn, self._content, self._body = turn, request.content, body
+        self.mending = not turn.watched  # a watched script must behave as it would alone
         self._url = str(request.url.copy_with(query=None, userinfo=b""))
         self._prefix = "ANTHROPIC" if self._url.endswith("/messages") else "OPENAI"
         self._patience = request.extensions.get("timeout", {}).get("read")
@@ -57,21 +62,22 @@ class Exchange:
     def begin(self) -> bytes:
         """The bytes to send. From here on they are in the record, whatever becomes of them."""
         self._turn.stop_if_failed()
-        body, mends = self._fit.body(), []
-        if self._fit.left_out:
-            mends.append(f"left out the oldest {count(self._fit.left_out, 'turn')}, to fit")
-        for quirk in quirks.known(self._model, body) if self.mending else ():
-            body = body | quirk.change(body)
-            mends.append(quirk.mend)
+        body, mends = self._mended()
         content = json.dumps(body).encode() if mends else self._content
         call = bodies.call_of(json.loads(redacted(content.decode())), self._url)
         call = replace(call, failed=True, mends=tuple(mends), turns_trimmed=self._fit.left_out)
         self._open = OpenCall(call, get_current_span().get_span_context().span_id)
-        self._reply: Reply = reply_for(self._url)
+        self._reply: Reply = reply_for(self._url, self._body if self.mending else None)
         self._unread, self._heard = b"", time.monotonic()
         self._turn.calls.append(self._open)
         self._turn.emit(Waiting())
         return content
+
+    def _mended(self) -> tuple[Json, list[str]]:
+        body, mends = quirks.mended(self._model, self._fit.body())
+        if self._fit.left_out:
+            mends.insert(0, f"left out the oldest {count(self._fit.left_out, 'turn')}, to fit")
+        return body, mends
 
     def refused(self, response: Any) -> float | None:
         """The seconds to wait before another try, or None to give the SDK the refusal."""
@@ -83,7 +89,8 @@ class Exchange:
             return None
         if too_long:
             return 0 if self._fit.leave_out_more() else None
-        if status in (400, 422) and quirks.learn(self._model, self._body, text):
+        made = self._open.call.mends if self._open else ()
+        if status in (400, 422) and quirks.learn(self._model, self._body, text, made):
             return 0
         pause = refusals.pause(status, text, response.headers, self._retries)
         if pause is None or self._retries == RETRIES:
@@ -125,14 +132,31 @@ class Exchange:
         """Record the call as it stands."""
         if self._open and self._open.ended is None:
             call = self._reply.added_to(self._open.call)
+            if not self.mending:  # the script gets the reply as it came
+                call = replace(call, mends=self._open.call.mends)
             failed = bool(error) or not self._reply.complete
             self._open.call = replace(call, seconds=self.seconds, error=error, failed=failed)
             self._open.ended = time.monotonic()
+
+    def over(self) -> None:
+        """Nothing more will be sent or read."""
+        self.close()
+
+    @contextmanager
+    def over_on_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            self.over()
+            raise
 
     @contextmanager
     def noting_failure(self) -> Iterator[None]:
         try:
             yield
+        except AlreadyFailed:
+            self.close()
+            raise
         except Exception as error:
             ours = isinstance(error, LessonError)
             self.close(str(error) if ours else refusals.unreachable(error, self._prefix))

@@ -5,11 +5,10 @@ import json
 from typing import Any
 
 from agent_lessons.engine.failures import explain
+from agent_lessons.engine.opening import unsaved
 from agent_lessons.errors import TurnFailed
-from agent_lessons.record.open_turn import OpenTurn, in_progress
 from agent_lessons.services.endpoint import client_limits, model_id
 from agent_lessons.settings import Api
-from agent_lessons.wire import tap
 
 NEEDS = {"stream": "A streamed reply", "tools": "A tool call and its result", "schema": "A schema"}
 _CITY = {
@@ -22,7 +21,6 @@ _CITY = {
 
 def probe(api: Api) -> dict[str, str]:
     """What does not work, and why. If a plain chat fails, nothing else is tried."""
-    tap.install()
     if problem := _problem(_anthropic_chat if api == "anthropic" else _chat):
         return {"chat": problem}
     tries = {"stream": _stream, "tools": _tools, "schema": _schema} if api == "openai" else {}
@@ -30,14 +28,7 @@ def probe(api: Api) -> dict[str, str]:
 
 
 def _problem(attempt: Callable[[], object]) -> str:
-    token = in_progress.set(turn := OpenTurn())
-    try:
-        attempt()
-    except Exception as error:
-        turn.fail(error)
-    finally:
-        in_progress.reset(token)
-    return explain(turn)
+    return explain(unsaved(attempt))
 
 
 def _user(text: str) -> Any:

@@ -5,14 +5,15 @@ from dataclasses import dataclass, replace
 import os
 from urllib.parse import urlsplit
 
-from agent_lessons.errors import LessonError, UsageError
-from agent_lessons.record.open_turn import OpenTurn, in_progress
+from agent_lessons.engine.failures import explain
+from agent_lessons.engine.opening import unsaved
+from agent_lessons.errors import UsageError
 from agent_lessons.record.record import Call, Json, Turn
 from agent_lessons.services import endpoint
 from agent_lessons.settings import Api, Endpoint, Settings
 from agent_lessons.settings.addresses import is_loopback
 from agent_lessons.text import count, redacted
-from agent_lessons.wire import refusals, tap
+from agent_lessons.wire import refusals
 import httpx2
 
 _PATHS = {"messages": "/v1/messages", "responses": "/responses"}
@@ -76,12 +77,11 @@ class Destination:
 
     def send(self, request: Json) -> Call:
         """The call as the tap recorded it. If it failed, its `error` says why."""
-        tap.install()
         headers = {"Authorization": f"Bearer {self.server.key}"}
         if self.api == "anthropic":
             headers = {"x-api-key": self.server.key, "anthropic-version": "2023-06-01"}
-        problem, token = "", in_progress.set(turn := OpenTurn())
-        try:
+
+        def post() -> None:
             httpx2.post(
                 self.url,
                 json=request | {"model": self.model},
@@ -90,13 +90,13 @@ class Destination:
                 trust_env=not is_loopback(self.url),
                 verify=self.url.startswith("https") and httpx2.create_ssl_context(),
             )
-        except LessonError as error:
-            problem = str(error)
-        except httpx2.HTTPError as error:
-            problem = refusals.unreachable(error, self.api.upper())
-        finally:
-            in_progress.reset(token)
+
+        turn = unsaved(post)
         call = turn.calls[-1].call
+        if isinstance(turn.failure, httpx2.HTTPError):
+            problem = refusals.unreachable(turn.failure, self.api.upper())
+        else:
+            problem = explain(turn)
         return replace(
             call, error=redacted(call.error or problem, words_too=True), local=self.local
         )

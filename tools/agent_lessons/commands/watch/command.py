@@ -2,13 +2,11 @@
 
 from argparse import PARSER, ArgumentParser
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from functools import partial
 import os
 from pathlib import Path
-import secrets
 import sys
-import threading
-from unittest.mock import patch
 from urllib.parse import quote
 
 from agent_lessons import console
@@ -18,14 +16,16 @@ from agent_lessons.commands.watch.grouping import Grouping
 from agent_lessons.commands.watch.models import Models
 from agent_lessons.commands.watch.spans import Spans
 from agent_lessons.commands.watch.watched_turn import WatchedTurn
-from agent_lessons.errors import LessonError, UsageError
+from agent_lessons.engine.turns import Engine
+from agent_lessons.errors import UsageError
+from agent_lessons.record.marks import Marks
 from agent_lessons.record.session import Session
 from agent_lessons.services import phoenix
 from agent_lessons.settings import Settings, export, load_settings
 from agent_lessons.storage.log import TurnLog
 from agent_lessons.text import count
+from agent_lessons.wire import tap
 from dotenv import load_dotenv
-from opentelemetry.trace import format_trace_id
 
 
 def add_watch(parser: ArgumentParser) -> None:
@@ -46,14 +46,16 @@ def watch(command: list[str], course_folder: Path) -> int:
     if phoenix.ensure_started(settings):
         console.note("Phoenix is starting in the background. Its links work once it is up.")
     models, spans = Models(settings), Spans(path.stem, settings)
-    recorder = _Recorder(TurnLog(settings), Session(path.stem, settings.user), path, models, spans)
+    engine = Engine(spans.tracing, TurnLog(settings), path, models.described)
+    session = Session(path.stem, settings.user, marks=Marks(one_conversation=False))
+    recorder = _Recorder(engine, session, spans)
     grouping = Grouping(recorder.save)
     try:
         for name in models.supply():
             console.note(f"Model: {name}")
         console.note(f"Traces: {spans.tracing.link('projects', path.stem)}")
         _supply_phoenix(settings, path.stem)
-        sending.intercept(models, grouping)
+        tap.install(partial(sending.policy, models, grouping))
         spans.observe(grouping)
         agno_runs.trace_runs(spans)
         try:
@@ -78,8 +80,9 @@ def _settings(script_folder: Path, course_folder: Path) -> Settings:
             load_dotenv(folder / ".env")
         except ValueError:
             raise UsageError(f"{folder / '.env'} is not UTF-8 text. Save it as UTF-8.") from None
-        with patch.dict(os.environ, LESSONS_ENV_FILE=os.devnull):
-            settings = load_settings()
+        os.environ["LESSONS_ENV_FILE"] = os.devnull
+        settings = load_settings()
+        del os.environ["LESSONS_ENV_FILE"]
     export(settings)
     for note in settings.notes:
         console.note(note)
@@ -97,42 +100,30 @@ def _supply_phoenix(settings: Settings, project: str) -> None:
 
 @dataclass
 class _Recorder:
-    log: TurnLog
+    engine: Engine
     session: Session
-    file: Path
-    models: Models
     spans: Spans
-    _traces: set[int] = field(default_factory=lambda: {0})
     _saved: list[tuple[str, int]] = field(default_factory=list)  # each turn's id, and its calls
-    _problem: str = ""
-    _lock: threading.Lock = field(default_factory=threading.Lock)
 
-    def save(self, turn: WatchedTurn) -> None:
-        record, session = turn.record(), self.session
-        trace_id = self.spans.trace_of(turn, record)
-        link = self.spans.tracing.link("traces", format_trace_id(trace_id)) if trace_id else ""
-        with self._lock:  # a trace that the script made may hold many turns, and each needs an id
-            own_id = trace_id if trace_id not in self._traces else secrets.randbits(128)
-            self._traces.add(own_id)
-        record = replace(record, trace_id=format_trace_id(own_id), link=link)
-        record = replace(record, lesson=session.lesson, user=session.user, session=session.name)
-        record = replace(record, calls=tuple(map(self.models.described, record.calls)))
-        try:
-            self.log.add(session.add(record), self.file)
-            self._saved.append((record.trace_id, len(record.calls)))
-        except LessonError as error:  # the log only observes, so the script goes on
-            self._problem = str(error)
+    def save(self, watched: WatchedTurn) -> None:
+        """A script's turn is known to be over only afterwards, so that is when it is opened."""
+        turn = watched.as_open_turn()
+        with self.engine.turn(turn, self.session, self.spans.trace_of(watched)) as trace:
+            self.spans.add_calls(watched, trace.root)
+        self._saved.append((turn.record.trace_id, len(turn.calls)))
+        if turn.interruption:
+            raise turn.interruption
 
     def sum_up(self) -> None:
         with suppress(OSError, ValueError):  # so that our words come after the script's
             sys.stdout.flush()
-        if self._problem:
-            console.warn(f"Turns did not reach `lessons log`. {self._problem}")
         if self.spans.script_traces_itself:
             console.note("The script traces itself, so its spans go where it sends them.")
-        if self._saved:
+        if self.engine.log_problem:
+            console.warn(self.engine.log_problem)
+        elif self._saved:
             turns, calls = count(len(self._saved), "turn"), sum(n for _, n in self._saved)
             console.note(f"Recorded {turns}, with {count(calls, 'call')}. See `lessons log`.")
             console.note(f"`lessons show {self._saved[-1][0][:8]}` shows what was sent last.")
-        elif not self._problem:
+        else:
             console.note("The script made no call to a model that could be recorded.")

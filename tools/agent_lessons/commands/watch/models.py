@@ -18,12 +18,17 @@ from agent_lessons.terminal import keyboard
 # The SDKs are given this for the local model, and each request to it is sent on to the real port.
 # So the model is not downloaded for an API that the script never uses.
 LATER = "http://local-model.invalid"
+PART_OF_RESPONSES = (
+    "The local model has only part of the Responses API: no previous_response_id, no schema and "
+    "no responses.stream(). Use chat completions. In Agno, that is Agent(model=OpenAIChat())."
+)
 
 
 class Models:
     def __init__(self, settings: Settings) -> None:
         self._settings, self._lock = settings, threading.Lock()
         self._local: Endpoint | None = None
+        self._has_warned = False
         self._configured: dict[Api, Endpoint] = {}
         self._stand_ins: dict[tuple[str, str], str] = {}
 
@@ -60,6 +65,9 @@ class Models:
             except LessonError as error:  # an SDK would call it a connection error, and retry
                 console.complain(str(error))
                 sys.exit(error.exit_status)
+            if url.endswith("/responses") and not self._has_warned:
+                self._has_warned = True
+                console.warn(PART_OF_RESPONSES)
         return self._local
 
     def stand_in(self, url: str, model: str) -> str | None:

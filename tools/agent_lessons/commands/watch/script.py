@@ -1,7 +1,6 @@
 """Runs a file in this process, as `python FILE` would run it in its own."""
 
 import ast
-from contextlib import suppress
 from pathlib import Path
 import signal
 import sys
@@ -22,14 +21,14 @@ def read(name: str) -> bytes:
 
 def is_a_lesson(source: bytes) -> bool:
     """Whether it imports `start`, which supplies and records all that watch would."""
-    with suppress(SyntaxError, ValueError):
-        return any(
-            isinstance(node, ast.ImportFrom)
-            and node.module == "agent_lessons"
-            and any(alias.name == "start" for alias in node.names)
-            for node in ast.walk(ast.parse(source))
-        )
-    return False
+    try:
+        nodes = list(ast.walk(ast.parse(source)))
+    except (SyntaxError, ValueError):
+        return False
+    imported = {node.name for node in nodes if isinstance(node, ast.alias)}
+    modules = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
+    used = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
+    return "agent_lessons" in imported | modules and bool({"start", "*"} & (imported | used))
 
 
 def run(source: bytes, command: list[str]) -> int:

@@ -2,15 +2,13 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime
 from itertools import takewhile
-import time
 
 from agent_lessons.engine import closing
+from agent_lessons.errors import TurnFailed
 from agent_lessons.record import bodies
 from agent_lessons.record.open_turn import OpenCall, OpenTurn
-from agent_lessons.record.record import Call, Json, Step, Turn
-from agent_lessons.text import redacted, storable
+from agent_lessons.record.record import Call, Json, Step
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.trace import Span, StatusCode
 
@@ -22,16 +20,13 @@ class Sent:
     turn: "WatchedTurn"
     request: Call
     within: Span  # the span that was current
-    heard: OpenTurn = field(default_factory=OpenTurn)  # where the wire writes
-    mend: str = ""
+    heard: OpenTurn = field(default_factory=lambda: OpenTurn(watched=True))  # by the wire
     answered: bool = False
     give_up: Callable[[], object] = lambda: None  # records a stream as far as it was read
 
     @property
     def calls(self) -> list[OpenCall]:
-        *refused, last = self.heard.calls or [OpenCall(replace(self.request, failed=True), 0)]
-        mends = (self.mend,) if self.mend else ()  # in the reply, the wire has changed nothing
-        return [*refused, replace(last, call=replace(last.call, mends=mends))]
+        return self.heard.calls or [OpenCall(replace(self.request, failed=True), 0)]
 
 
 @dataclass(eq=False)
@@ -50,7 +45,8 @@ class WatchedTurn:
         running = any(run.end_time is None for run in self.runs)
         return running or not all(sent.answered for sent in self.sent)
 
-    def record(self) -> Turn:
+    def as_open_turn(self) -> OpenTurn:
+        """For the engine to close and save."""
         made = [call for sent in self.sent for call in sent.calls]
         calls = tuple(closing.with_agents(made, self.spans))
         said, reply, error = said_in(calls[0].request), calls[-1].reply.text, calls[-1].error
@@ -61,28 +57,16 @@ class WatchedTurn:
                 error = error or f"The run failed: {output or self.runs[-1].status.description}"
             elif not calls[-1].reply.tool_calls or calls[-1].agent != calls[0].agent:
                 reply = output or reply
-        notes = [note for sent in self.sent for note in sent.heard.notes]
+        turn = OpenTurn(said, watched=True, calls=made, steps=list(_steps(calls)))
+        turn.began, turn.ended = made[0].began, max(call.ended or call.began for call in made)
+        turn.notes = [note for sent in self.sent for note in sent.heard.notes]
         if calls[-1].failed and not error:
-            notes.append("The script did not read the reply to its end.")
+            turn.notes.append("The script did not read the reply to its end.")
         elif calls[-1].reply.tool_calls and not self.runs:
-            notes.append("The script sent no result for the last tool call.")
-        began, ended = made[0].began, max(call.ended or call.began for call in made)
-        only_tools = len(calls) if calls[-1].reply.tool_calls else None
-        return Turn(
-            said=redacted(storable(said)),
-            reply="" if error else redacted(storable(reply)),
-            calls=calls,
-            seconds=ended - began,
-            error=redacted(storable(error), words_too=True),
-            notes=tuple(dict.fromkeys(notes)),
-            steps=tuple(_steps(calls)),
-            reply_call=None if error else only_tools or closing.reply_call(reply, calls),
-            time=datetime.fromtimestamp(on_the_clock(began)).astimezone().isoformat(),
-        )
-
-
-def on_the_clock(monotonic: float) -> float:
-    return time.time() - time.monotonic() + monotonic
+            turn.notes.append("The script sent no result for the last tool call.")
+        turn.write("" if error else reply)
+        turn.failure = TurnFailed(error) if error else None
+        return turn
 
 
 def said_in(request: Json) -> str:
