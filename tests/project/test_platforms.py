@@ -28,7 +28,7 @@ def macos(machine, release):
 # xllamacpp's wheel says macOS 13.0, but the header of the library inside it says 13.3.
 PLATFORMS = {
     "Linux with glibc 2.28 or later (x86-64 or Arm)": [linux("x86_64", 28), linux("aarch64", 28)],
-    "macOS 13 or later (Apple silicon or Intel)": [macos("arm64", 13), macos("x86_64", 13)],
+    "macOS 13.3 or later (Apple silicon or Intel)": [macos("arm64", 13), macos("x86_64", 13)],
     "Windows (x86-64)": [("win32", "AMD64", ["win_amd64"])],
 }
 
