@@ -36,14 +36,12 @@ from openinference.instrumentation.agno import AgnoInstrumentor
 
 LARGEST = 20_000  # bytes in a request's body
 FARES = {"porto": 27, "faro": 23, "coimbra": 19, "braga": 34}
-INSTRUCTIONS = """You are a friendly assistant. If the user wants a train ticket, always begin by \
-calling book_ticket. Otherwise, if the user's message names a city, always begin by calling \
-get_fare with that city, whatever the question is. For anything else, just chat, and answer from \
-your own knowledge in one sentence."""
+INSTRUCTIONS = """You are a railway's booking assistant. Use the tools for fares and bookings, and \
+never guess a price. Keep replies short."""
 
 
 def get_fare(city: str) -> str:
-    """Get the price of a train ticket to a city. Each has its own."""
+    """Get the price of one train ticket to a city."""
     if city.lower() not in FARES:
         raise ValueError(f"No trains go to {city}.")
     return json.dumps({"city": city, "fare": FARES[city.lower()], "currency": "EUR"})
@@ -51,8 +49,8 @@ def get_fare(city: str) -> str:
 
 @tool(requires_confirmation=True)
 def book_ticket(city: str) -> str:
-    """Book a train ticket to a city."""
-    if city.lower() not in FARES:
+    """Book one train ticket to a city, when the user asks for a booking."""
+    if city.lower() not in FARES:  # a model wrote this argument, so check it before you act on it
         raise ValueError(f"No trains go to {city}.")
     with (lesson.folder / "served.txt").open("a", encoding="utf-8") as bookings:
         print(f"One ticket to {city}", file=bookings)
@@ -84,8 +82,13 @@ with start(__file__, stores=True, flags={"--port N": "listen here, and not on 80
         db=lesson.db,
         add_history_to_context=True,
     )
+    # recorded() logs each request, and adds two rules that any server of your own needs too:
+    # - Users stay apart. Agno has one space of session ids, so the user's name goes into each id.
+    # - An approval counts once. One request at a time may lock the stored run, and only while it
+    #   is paused. What runs is the stored call, whatever arguments the caller sends back.
+    served = lesson.recorded(agent)
     app = AgentOS(
-        agents=[lesson.recorded(agent)],  # for `lessons log`; without the course, pass `agent`
+        agents=[served],
         # With no key, it answers anyone. Its /docs page would load scripts from the internet.
         settings=AgnoAPISettings(os_security_key=lesson.server_key, docs_enabled=False),
         auto_provision_dbs=False,  # or it adds a dozen tables that we do not use
