@@ -113,7 +113,7 @@ def _show_why(asked: Namespace) -> int:
     from agent_lessons.storage.store import Store  # it loads Agno, which log and show do without
 
     settings, turn = turn_asked_for(asked)
-    store = Store(replace(settings, user=turn.user), turn.lesson, console.warn)
+    store = Store(replace(settings, user=turn.user), turn.lesson)
     is_stored = turn.session in store.session_names()  # otherwise the memories are not its own
     chat = Chat(
         settings, Session(turn.lesson, turn.user, turn.session), store if is_stored else None
