@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 import errno
 from functools import partial
+from pathlib import Path
 import sys
 
 from agent_lessons import console
@@ -28,6 +29,7 @@ class Conversation:
     chat: Chat
     front: Screen | JsonLines
     keep_services_up: Callable[[], None]
+    folder: Path  # for files that tools write
     reader: ReadAhead | None = None
     failed: bool = False  # then the lesson exits with status 1
 

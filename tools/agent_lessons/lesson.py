@@ -94,7 +94,7 @@ class Lesson:
     @property
     def folder(self) -> Path:
         """A place in the course's home for files that a tool writes."""
-        return make_folder(self._settings.home / "files")
+        return make_folder(self._conversation.folder)
 
     @property
     def dataset_name(self) -> str:

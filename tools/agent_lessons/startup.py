@@ -74,8 +74,8 @@ def start(
 def _open(
     path: Path, api: Api, stores: bool, arguments: Namespace, stack: ExitStack
 ) -> Conversation:
-    for_a_program = bool(os.environ.pop(json_lines.SWITCH, ""))
-    front = json_lines.JsonLines() if for_a_program else Screen()
+    orders = json_lines.orders_given()
+    front = json_lines.JsonLines(orders) if orders else Screen()
     settings = load_settings(path.parent)
     if arguments.user is not None:
         settings = replace(settings, user=checked_name("--user", arguments.user))
@@ -85,7 +85,10 @@ def _open(
     _prepare_libraries()
 
     chat = Chat(settings, Session(path.stem, settings.user, stored=stores), None)
-    chat.session.marks.lists_all, chat.more_commands = for_a_program, CHAT_COMMANDS
+    chat.more_commands, folder = CHAT_COMMANDS, settings.home / "files"
+    if orders:
+        chat.session.name = orders.session + chat.session.name
+        chat.session.marks.lists_all, folder = True, Path(orders.folder or folder)
     if stores:
         asked_for = _open_store(chat, arguments)
         assert chat.store
@@ -130,9 +133,9 @@ def _open(
         with suppress(LessonError):
             if (other := chat.log.last_file(path.stem, settings.user)) not in ("", str(path)):
                 front.remark(f"{other} has the same name, so it shares this file's sessions.")
-    if not for_a_program:
+    if not orders:
         progress.record(settings, path.stem, "ran")
-    return Conversation(engine, chat, front, keep_services_up, reader)
+    return Conversation(engine, chat, front, keep_services_up, folder, reader)
 
 
 def _open_store(chat: Chat, arguments: Namespace) -> str | None:

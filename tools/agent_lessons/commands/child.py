@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import asdict
 import json
 import os
 from pathlib import Path
@@ -18,7 +17,7 @@ from urllib.parse import parse_qsl
 
 from agent_lessons.errors import LessonError
 from agent_lessons.record.record import Turn
-from agent_lessons.terminal.json_lines import RECORD_PREFIX, SWITCH, Orders
+from agent_lessons.terminal.json_lines import RECORD_PREFIX, Orders
 import httpx2
 import psutil
 from pydantic import TypeAdapter
@@ -152,7 +151,7 @@ class DrivenLesson:
     ) -> None:
         """`under` is what runs the file, if it does not use `start`."""
         environment = {**(os.environ if environment is None else environment)}
-        environment[SWITCH] = json.dumps(asdict(orders or Orders()))
+        environment |= (orders or Orders()).as_environment()
         self._path, self._command = path, [*under, str(path), *arguments]
         self._options: dict[str, Any] = {"env": environment, "stderr": stderr, "cwd": cwd}
         self._child: Child | None = None

@@ -9,7 +9,7 @@ from agent_lessons.record.events import Approval, Event, Finished
 from agent_lessons.terminal import keyboard
 from agent_lessons.text import redacted, storable
 
-SWITCH = "LESSONS_JSON_LINES"  # the orders, in a lesson's environment, choose this front end
+_SWITCH = "LESSONS_JSON_LINES"  # the orders, in a lesson's environment, choose this front end
 RECORD_PREFIX = "\x1e"  # sets these lines apart from whatever the lesson prints
 
 
@@ -19,10 +19,13 @@ class Orders:
     session: str = ""  # what the name of a new session starts with
     folder: str = ""  # for files that tools write, in place of the learner's own
 
+    def as_environment(self) -> dict[str, str]:
+        return {_SWITCH: json.dumps(asdict(self))}
+
 
 def orders_given() -> Orders | None:
     """None unless a program started this process. Its own children do not inherit them."""
-    given = os.environ.pop(SWITCH, "")
+    given = os.environ.pop(_SWITCH, "")
     return Orders(**json.loads(given)) if given else None
 
 
