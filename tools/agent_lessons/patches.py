@@ -65,6 +65,11 @@ PATCHES: Mapping[str, list[str]] = {
     "watch sees a script's own provider": ["opentelemetry.sdk.trace:TracerProvider.__init__"],
     "watch sees each span start": ["opentelemetry.sdk.trace:Span.start"],
     "watch sees each span end": ["opentelemetry.sdk.trace:Span.end"],
+    "a script under test stays off database servers": [
+        "sqlalchemy.engine.default:DefaultDialect.connect",
+        "psycopg:connect",
+    ],
+    "a script under test may turn out to be a lesson": ["agent_lessons.startup:start"],
 }
 
 

@@ -3,21 +3,19 @@
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-import json
 import os
-from pathlib import Path
-import sys
-import tempfile
 
 from agent_lessons import console
 from agent_lessons.commands import catalog
 from agent_lessons.commands.arguments import repeated
-from agent_lessons.commands.child import NEW_SESSION, DrivenLesson
+from agent_lessons.commands.cases.throwaway import thrown_away
+from agent_lessons.commands.child import NEW_SESSION
 from agent_lessons.commands.compare import screen as compare_screen
+from agent_lessons.commands.saved import print_json
+from agent_lessons.commands.watch.command import settings_for
 from agent_lessons.content.docstring import LessonFile
 from agent_lessons.errors import UsageError
 from agent_lessons.record.record import Turn
-from agent_lessons.settings import load_settings
 from agent_lessons.terminal.commands import is_command
 
 Pair = tuple[Turn, Turn]
@@ -42,8 +40,6 @@ def compare(lessons: tuple[LessonFile, LessonFile], say: Sequence[str], as_json:
     lines = [_checked(line) for line in say] or lessons[0].turns_to_try
     if not set(lines) - {NEW_SESSION}:
         raise UsageError('There is nothing to say. Add a turn with --say "TEXT".')
-    for note in load_settings(lessons[0].path.parent).notes:
-        console.note(note)
 
     names = lessons[0].name, lessons[1].name
     labels = _labels(lessons)
@@ -57,8 +53,7 @@ def compare(lessons: tuple[LessonFile, LessonFile], say: Sequence[str], as_json:
         else:
             compare_screen.show_turn(labels, len(pairs), pair, new_session)
     if as_json:
-        json.dump({"lessons": names, "turns": records}, sys.stdout, indent=2)
-        print()
+        print_json({"lessons": names, "turns": records})
     else:
         compare_screen.show_tokens(labels, pairs)
     return int(any(turn.error for pair in pairs for turn in pair))
@@ -74,19 +69,20 @@ def _labels(lessons: tuple[LessonFile, LessonFile]) -> tuple[str, str]:
 
 
 def _checked(line: str) -> str:
-    line = " ".join(line.splitlines()).strip()
+    line = line.strip()
     if not line or (is_command(line) and line != NEW_SESSION):
         raise UsageError(f'--say takes a message for the model, or {NEW_SESSION}, not "{line}".')
     return line
 
 
 def _run(lessons: Sequence[LessonFile], lines: Sequence[str]) -> Iterator[tuple[Pair, bool]]:
+    environment = dict(os.environ)  # each side reads its own .env
+    settings = settings_for(lessons[0].path, console.note)
     with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        sides = []
-        for side, lesson in enumerate(lessons):
-            database = {"LESSONS_DATABASE_URL": f"sqlite:///{folder / f'{side}.db'}"}
-            sides.append(stack.enter_context(DrivenLesson(lesson.path, os.environ | database)))
+        sides = [
+            stack.enter_context(thrown_away(lesson.path, settings, environment, "compare"))
+            for lesson in lessons
+        ]
         new_session = False
         for line in lines:
             turns = []

@@ -1,8 +1,8 @@
 """`lessons watch`: any script, with a model and Phoenix supplied, and its calls recorded."""
 
 from argparse import PARSER, ArgumentParser
-from contextlib import suppress
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 import os
 from pathlib import Path
@@ -11,6 +11,7 @@ from urllib.parse import quote
 
 from agent_lessons import console
 from agent_lessons.commands import catalog
+from agent_lessons.commands.arguments import course_settings
 from agent_lessons.commands.watch import agno_runs, reach, script, sending
 from agent_lessons.commands.watch.grouping import Grouping
 from agent_lessons.commands.watch.models import Models
@@ -18,6 +19,7 @@ from agent_lessons.commands.watch.spans import Spans
 from agent_lessons.commands.watch.watched_turn import WatchedTurn
 from agent_lessons.engine.turns import Engine
 from agent_lessons.errors import UsageError
+from agent_lessons.record.events import Listener, ignore
 from agent_lessons.record.marks import Marks
 from agent_lessons.record.session import Session
 from agent_lessons.services import phoenix
@@ -27,6 +29,8 @@ from agent_lessons.text import count
 from agent_lessons.wire import tap
 from dotenv import load_dotenv
 
+Remark = Callable[[str], object]
+
 
 def add_watch(parser: ArgumentParser) -> None:
     parser.usage = "lessons watch [-h] FILE [ARG]..."
@@ -34,46 +38,54 @@ def add_watch(parser: ArgumentParser) -> None:
     parser.add_argument(
         "script", nargs=PARSER, metavar="FILE", help="the script, then its arguments"
     )
-    parser.set_defaults(carry_out=lambda asked: watch(asked.script, catalog.course_folder()))
+    parser.set_defaults(carry_out=lambda asked: _watch(asked.script))
 
 
-def watch(command: list[str], course_folder: Path) -> int:
+def _watch(command: list[str]) -> int:
     command = command[1:] if command[0] == "--" and command[1:] else command
     source, path = script.read(command[0]), Path(command[0]).resolve()
     if script.is_a_lesson(source):  # it records its own turns
         return script.run(source, command)
-    settings = _settings(path.parent, course_folder)
-    if phoenix.ensure_started(settings):
-        console.note("Phoenix is starting in the background. Its links work once it is up.")
-    models, spans = Models(settings), Spans(path.stem, settings)
-    engine = Engine(spans.tracing, TurnLog(settings), path, models.described)
-    session = Session(path.stem, settings.user, marks=Marks(one_conversation=False))
-    recorder = _Recorder(engine, session, spans)
-    grouping = Grouping(recorder.save)
-    try:
-        for name in models.supply():
-            console.note(f"Model: {name}")
-        console.note(f"Traces: {spans.tracing.link('projects', path.stem)}")
-        _supply_phoenix(settings, path.stem)
-        tap.install(partial(sending.policy, models, grouping))
-        spans.observe(grouping)
-        agno_runs.trace_runs(spans)
+    with watching(path, settings_for(path, console.note), console.note) as recorder:
         try:
             return script.run(source, command)
         finally:
-            grouping.finish()
+            recorder.grouping.finish()
             recorder.sum_up()
+
+
+@contextmanager
+def watching(file: Path, settings: Settings, remark: Remark) -> Iterator["Recorder"]:
+    """Supply a model and Phoenix, and record each call to a model that the block makes."""
+    if phoenix.ensure_started(settings):
+        console.note("Phoenix is starting in the background. Its links work once it is up.")
+    models, spans = Models(settings), Spans(file.stem, settings)
+    engine = Engine(spans.tracing, TurnLog(settings), file, models.described)
+    session = Session(file.stem, settings.user, marks=Marks(one_conversation=False))
+    recorder = Recorder(engine, session, spans)
+    try:
+        for name in models.supply():
+            remark(f"Model: {name}")
+        remark(f"Traces: {spans.tracing.link('projects', file.stem)}")
+        _supply_phoenix(settings, file.stem)
+        tap.install(partial(sending.policy, models, recorder.grouping))
+        spans.observe(recorder.grouping)
+        agno_runs.trace_runs(spans)
+        yield recorder
     finally:
         spans.tracing.shutdown()
 
 
-def _settings(script_folder: Path, course_folder: Path) -> Settings:
-    folders = (Path.cwd(), script_folder, course_folder)
-    folder = next((folder for folder in folders if (folder / ".env").is_file()), course_folder)
+def settings_for(file: Path, remark: Remark) -> Settings:
+    """From the first .env of the current folder, the file's and, unless it is a lesson, ours."""
+    if script.is_a_lesson(file.read_bytes()):
+        return course_settings(file.parent)
+    folders = (Path.cwd(), file.parent, ours := catalog.course_folder())
+    folder = next((folder for folder in folders if (folder / ".env").is_file()), ours)
     try:
         settings = load_settings(folder)
     except UsageError:
-        if folder == course_folder or os.environ.get("LESSONS_ENV_FILE"):
+        if folder == ours or os.environ.get("LESSONS_ENV_FILE"):
             raise
         # A tutorial's .env may have names, such as OPENAI_MODEL, that a lesson takes for slips.
         try:
@@ -85,7 +97,7 @@ def _settings(script_folder: Path, course_folder: Path) -> Settings:
         del os.environ["LESSONS_ENV_FILE"]
     export(settings)
     for note in settings.notes:
-        console.note(note)
+        remark(note)
     return reach.with_ours_recognised(settings)
 
 
@@ -98,16 +110,17 @@ def _supply_phoenix(settings: Settings, project: str) -> None:
         os.environ["OTEL_RESOURCE_ATTRIBUTES"] = f"openinference.project.name={quote(project)}"
 
 
-@dataclass
-class _Recorder:
-    engine: Engine
-    session: Session
-    spans: Spans
-    _saved: list[tuple[str, int]] = field(default_factory=list)  # each turn's id, and its calls
+class Recorder:
+    def __init__(self, engine: Engine, session: Session, spans: Spans) -> None:
+        self.engine, self.session, self.spans = engine, session, spans
+        self.grouping = Grouping(self._save)
+        self.listener: Listener = ignore
+        self._saved: list[tuple[str, int]] = []  # each turn's id, and its calls
 
-    def save(self, watched: WatchedTurn) -> None:
+    def _save(self, watched: WatchedTurn) -> None:
         """A script's turn is known to be over only afterwards, so that is when it is opened."""
         turn = watched.as_open_turn()
+        turn.emit = self.listener
         with self.engine.turn(turn, self.session, self.spans.trace_of(watched)) as trace:
             self.spans.add_calls(watched, trace.root)
         self._saved.append((turn.record.trace_id, len(turn.calls)))

@@ -26,9 +26,7 @@ class Grouping:
 
     def join(self, request: Call) -> Sent:
         within, sender = get_current_span(), _sender()
-        for sent in [sent for turn in list(self._open) for sent in turn.sent if not sent.answered]:
-            if sent.heard.calls and sent.heard.calls[-1].call.finish_reason:
-                self.answered(sent)  # a stream that was read to its end, and left open
+        self._end_read_streams()
         with self._lock:
             run = self._runs.get(within.get_span_context().span_id)
             turn = run if run and run.sent else self._continued_by(request, sender)
@@ -66,11 +64,22 @@ class Grouping:
                 self._runs = {key: other for key, other in self._runs.items() if other is not turn}
         self._close_if_over(turn)
 
+    def close_waiting(self) -> None:
+        """The script has moved on, and will send no result for a tool that they asked for."""
+        self._end_read_streams()
+        self._close([turn for turn in list(self._open) if not turn.is_busy])
+
     def finish(self) -> None:
         for turn in list(self._open):
             for sent in turn.sent:
                 sent.give_up()
             self._close([turn])
+
+    def _end_read_streams(self) -> None:
+        """One may have been read to its end, and left open."""
+        for sent in [sent for turn in list(self._open) for sent in turn.sent if not sent.answered]:
+            if sent.heard.calls and sent.heard.calls[-1].call.finish_reason:
+                self.answered(sent)
 
     def _continued_by(self, request: Call, sender: object) -> WatchedTurn | None:
         def follows(turn: WatchedTurn) -> bool:
