@@ -6,8 +6,9 @@ import re
 from agent_lessons.commands.cases.case import Case
 from agent_lessons.commands.cases.file import add_case, read_cases
 from agent_lessons.errors import UsageError
+from agent_lessons.record.record import Call, Message, ToolCall, Turn
 from agent_lessons.testing import Reply
-from harness import call, facts, phoenix_get, phoenix_url, said
+from harness import call, facts, phoenix_get, phoenix_url, roots, said
 from hypothesis import given, settings
 from hypothesis import strategies as st
 import pytest
@@ -72,11 +73,55 @@ def test_a_tool_must_be_called_a_failed_turn_is_a_miss_and_no_phoenix_is_needed(
     assert "The turn failed" in failed[0]
 
 
-def test_a_script_that_is_no_lesson_is_refused_and_not_waited_for(course):
+def test_a_rate_has_its_margin_and_is_compared_with_the_last(course, server):
     course.write("cases.toml", GOOD)
-    result = course.lessons("test", course.write("plain.py", "input()"))
-    assert result.status == 2
-    assert "does not use the course's start()" in result.err
+    server.script += ["47"] * 4 + ["No"] * 4 + ["47"]
+    first = run_cases(course, "04", "--times", 4).out
+    assert "4 of 4 runs (100%).\nThe true rate on these cases is 51% to 100%" in first
+    assert "last test" not in first
+    assert (
+        "0 of 4 runs (0%). That is unlikely to be chance"
+        in run_cases(course, "04", "--times", 4).out
+    )
+    found = json.loads(run_cases(course, "04", "--json").out)["comparison"]
+    assert (found["before"], found["now"], found["may_be_chance"]) == ([0, 4], [1, 1], True)
+
+
+def test_approve_runs_the_tool_away_from_the_learners_files(course, server):
+    case = '[[case]]\nsay = "Book\\nFaro"\n'
+    course.write("cases.toml", f"{case}approve = true\n{case}")
+    server.script += [call("book_ticket", city="Faro"), "OK."] * 2
+    assert run_cases(course, "12").status == 0
+    approved, refused = (said(request) for request in server.requests[1::2])
+    assert (approved[0], "Booked" in approved[-1], "Booked" in refused[-1]) == (
+        "Book\nFaro",
+        True,
+        False,
+    )
+    assert not (course.home / "files" / "bookings.txt").exists()
+    assert all(":ada:test-" in root.attributes["session.id"] for root in roots(server))
+
+
+@pytest.mark.parametrize(
+    ("calls", "passes"),
+    [
+        ('{tool = "find"}, {tool = "refund", arguments = {order = 1004}}', True),
+        ('{tool = "refund", arguments = {how = {day = 2027-01-02}, items = [1.0]}}', True),
+        ('{tool = "refund"}, {tool = "find"}', False),
+        ('{tool = "find"}, {tool = "find"}', False),
+        ('{tool = "refund", arguments = {order = 100}}', False),
+        ('{tool = "refund", arguments = {items = [true]}}', False),
+        ('{tool = "note", arguments = {text = "x"}}', False),
+    ],
+)
+def test_calls_are_in_order_with_at_least_these_arguments(tmp_path, calls, passes):
+    def turn(made):
+        return Turn("", "OK", (Call("", "m", (), Message("assistant", "", (ToolCall(made),))),))
+
+    refund = 'refund({"order": "1004", "how": {"day": "2027-01-02", "fast": true}, "items": [1]})'
+    (path := tmp_path / "cases.toml").write_text(f'[[case]]\nsay = "a"\ncalls = [{calls}]')
+    misses = read_cases(path)[0].misses([turn("find({})"), turn("note({broken)"), turn(refund)])
+    assert (not list(misses)) == passes
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -109,6 +154,9 @@ def test_any_text_stays_text(tmp_path_factory, text):
         ('[[case]]\nsay = ["a"]\nexpect = [""]', 7, "none empty"),
         ('[[case]]\nexpect = ["a"]', 5, "line for the model"),
         ('[[case]]\n\nsay = ["/sent", "a"]', 7, "is a command"),
+        ('[[case]]\nsay = "a"\napprove = "yes"', 7, "true or false"),
+        ('[[case]]\nsay = "a"\ncalls = [{tool = "f", args = {}}]', 7, "write calls as"),
+        ('[[case]]\nsay = "a"\ntools = "f"\nnever = "f"', 8, "Remove one"),
         ('[[cases]]\nsay = ["a"]', 5, "Start each case"),
     ],
 )
@@ -137,6 +185,9 @@ def test_each_run_is_an_experiment_in_a_real_phoenix(course, server, real_phoeni
     dataset, experiment = re.search(r"datasets/(.+)/compare\?experimentId=(.+)", link).groups()
     url = phoenix_url(course)
     assert len(phoenix_get(url, f"datasets/{dataset}/experiments")) == 2
+    assert [e["id"] for e in phoenix_get(url, f"datasets/{dataset}/examples")["examples"]] == [
+        "Olá"
+    ]
     runs = {
         run["trace_id"]: run["output"] for run in phoenix_get(url, f"experiments/{experiment}/runs")
     }

@@ -1,7 +1,7 @@
 """Logs a run of the cases as a Phoenix experiment, if Phoenix is there."""
 
 from datetime import datetime, timedelta
-import hashlib
+import itertools
 import json
 
 from agent_lessons import console
@@ -10,7 +10,7 @@ from agent_lessons.errors import LessonError
 from agent_lessons.record.record import Json
 from agent_lessons.services.phoenix_api import PhoenixApi
 from agent_lessons.settings import Settings
-from agent_lessons.text import redacted
+from agent_lessons.text import redacted, storable
 
 
 def log_experiment(settings: Settings, lesson: str, results: list[Result]) -> str:
@@ -26,15 +26,21 @@ def log_experiment(settings: Settings, lesson: str, results: list[Result]) -> st
 
 def _log(api: PhoenixApi, name: str, results: list[Result]) -> str:
     cases = [result.case for result in results]
-    # With an id that follows from its content, a case lines up across experiments.
-    ids = [hashlib.sha256(repr(case).encode()).hexdigest()[:16] for case in cases]
-    ids = [f"{key}-{ids[:place].count(key)}" for place, key in enumerate(ids)]
+    # Phoenix shows an example by its id, and lines it up across experiments by that.
+    ids: list[str] = []
+    for case in cases:
+        key = shown = redacted(storable(case.name))
+        numbers = itertools.count(2)
+        while key in ids:
+            key = f"{shown} ({next(numbers)})"
+        ids.append(key)
+    checks = ("expect", "reject", "tools", "calls", "never")
     upload = {
         "action": "update",
         "name": name,
         "example_ids": ids,
-        "inputs": [{"say": case.say} for case in cases],
-        "outputs": [{"expect": c.expect, "reject": c.reject, "tools": c.tools} for c in cases],
+        "inputs": [{"say": case.say, "approve": case.approve} for case in cases],
+        "outputs": [{key: getattr(case, key) for key in checks} for case in cases],
         "metadata": [{"name": case.name} for case in cases],
     }
     dataset = api.post("/v1/datasets/upload?sync=true", json.loads(redacted(json.dumps(upload))))
@@ -48,7 +54,7 @@ def _log(api: PhoenixApi, name: str, results: list[Result]) -> str:
             last, times = run.turns[-1], _times(run)
             made = {"dataset_example_id": nodes[key], "repetition_number": number}
             made |= {"output": last.reply, "error": last.error or None}
-            made |= {"trace_id": last.trace_id or None}
+            made |= {"trace_id": last.trace_id if last.link else None}
             logged = api.post(f"/v1/experiments/{experiment}/runs", made | times)
             score = {"score": float(not run.misses), "explanation": redacted(" ".join(run.misses))}
             judged = {"experiment_run_id": logged["id"], "name": "passed", "annotator_kind": "CODE"}

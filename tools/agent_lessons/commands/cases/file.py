@@ -9,7 +9,7 @@ import re
 import tomllib
 from typing import Any
 
-from agent_lessons.commands.cases.case import Case
+from agent_lessons.commands.cases.case import Case, WantedCall
 from agent_lessons.commands.child import NEW_SESSION
 from agent_lessons.errors import UsageError
 from agent_lessons.terminal.commands import is_command
@@ -25,6 +25,9 @@ _OPENING = """\
 #   expect  what the last reply must say
 #   reject  what it must not say
 #   tools   what the last turn must call
+#   calls   calls that must be made, in order: [{ tool = "book", arguments = { city = "Faro" } }]
+#   never   tools that must not be asked for
+#   approve true says yes when a tool asks
 """
 
 
@@ -123,16 +126,16 @@ def _case(source: _Source, index: int, table: dict[str, Any]) -> Case:
     def wrong(key: str, problem: str) -> UsageError:
         return source.wrong(source.line_of(index, key), problem)
 
-    values = {}
+    values: dict[str, Any] = {}
     for key, value in table.items():
         if key not in _KEYS:
             close = difflib.get_close_matches(key.lower(), _KEYS, 1)
             advice = f"Did you mean {close[0]}?" if close else f"Use {', '.join(_KEYS)}."
             raise wrong(key, f"a case has no {key}. {advice}")
-        items = value if isinstance(value, list) else [value]
-        if any(type(item) not in (str, int) or not str(item).strip() for item in items):
-            raise wrong(key, f'{key} takes words in quotes, none empty, as in {key} = ["Porto"].')
-        values[key] = tuple(str(item).strip() for item in items)
+        try:
+            values[key] = _value(key, value)
+        except ValueError as error:
+            raise wrong(key, str(error)) from None
     lines = values.get("say", ())
     if not lines or lines[-1] == NEW_SESSION:
         raise wrong("say", 'a case has to end with a line for the model, as in say = ["Hello"].')
@@ -140,12 +143,38 @@ def _case(source: _Source, index: int, table: dict[str, Any]) -> Case:
         if line != NEW_SESSION and is_command(line):
             raise wrong("say", f'"{line}" is a command, and would not reach the model. Remove it.')
     name = " ".join(values.pop("name", ())) or one_line(lines[-1], 60)
-    return Case(name, **values)
+    case = Case(name, **values)
+    if both := {*case.tools, *(call["tool"] for call in case.calls)}.intersection(case.never):
+        raise wrong("never", f"{min(both)} must be called, and never be. Remove one of the two.")
+    return case
+
+
+def _value(key: str, value: Any) -> Any:
+    items = value if isinstance(value, list) else [value]
+    if key == "approve":
+        if not isinstance(value, bool):
+            raise ValueError("approve takes true or false, with no quotes.")
+        return value
+    if key == "calls":
+        return tuple(map(_wanted_call, items))
+    if any(type(item) not in (str, int, float) or not str(item).strip() for item in items):
+        example = "refund" if key in ("tools", "never") else "Porto"
+        raise ValueError(f'{key} takes words in quotes, none empty, as in {key} = ["{example}"].')
+    return tuple(str(item).strip() for item in items)
+
+
+def _wanted_call(item: Any) -> WantedCall:
+    match {"arguments": {}} | item if isinstance(item, dict) else item:
+        case {"tool": str(tool), "arguments": dict(arguments), **rest} if tool.strip() and not rest:
+            # A date with no quotes is TOML's own, and a model writes one as text.
+            as_json = json.dumps(arguments, default=lambda date: date.isoformat())
+            return {"tool": tool.strip(), "arguments": json.loads(as_json)}
+    raise ValueError('write calls as [{ tool = "refund", arguments = { order = 1004 } }].')
 
 
 def _written(case: Case) -> str:
     lines = ["[[case]]", f"name = {_quoted(case.name)}"]
-    for key in _KEYS[1:]:
+    for key in ("say", "expect", "reject", "tools"):  # all that `keep` gives
         items = [_quoted(item) for item in getattr(case, key)]
         line = f"{key} = [{', '.join(items)}]"
         if len(line) > _WIDTH or (key == "say" and len(items) > 1):

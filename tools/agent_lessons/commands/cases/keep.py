@@ -7,10 +7,9 @@ import shlex
 
 from agent_lessons import console
 from agent_lessons.commands.arguments import on_a_turn, repeated
-from agent_lessons.commands.blame.parts import divide
 from agent_lessons.commands.cases.case import Case
 from agent_lessons.commands.cases.file import add_case
-from agent_lessons.commands.saved import turn_asked_for
+from agent_lessons.commands.saved import turn_asked_for, was_sent_memories
 from agent_lessons.errors import UsageError
 from agent_lessons.record.record import Turn
 from agent_lessons.settings import make_folder
@@ -48,19 +47,17 @@ def _keep(asked: Namespace) -> int:
 
     if not (expect or reject or tools):
         console.warn("It checks only that no turn fails. Fill in its expect, or use --expect.")
-    elif misses := " ".join(case.misses(turn)):
+    elif misses := " ".join(case.misses([turn])):
         console.note(f"The saved turn misses it. {misses}")
     else:
         console.note("The saved turn passes it.")
-    if turn.calls and len(case.say) == 1:
-        parts = divide(turn.calls[0].request, turn.said).parts
-        if any(part.kind == "memory" for part in parts):
-            console.warn(
-                "That turn was sent memories, and a test starts with none. Put the lines that "
-                'taught them, and then "/new", at the start of its say.'
-            )
+    if len(case.say) == 1 and was_sent_memories(turn):
+        console.warn(
+            "That turn was sent memories, and a test starts with none. Put the lines that "
+            'taught them, and then "/new", at the start of its say.'
+        )
     file = Path(log.last_file(turn.lesson, turn.user) or "FILE")
-    file = Path(file.name) if file.parent == Path.cwd() else file
+    file = file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file
     flags = [] if path == Path("cases.toml") else ["--cases", str(path)]
     console.note(f"Run it with `lessons test {shlex.join([str(file), *flags])}`.")
     return 0

@@ -1,27 +1,24 @@
-"""`lessons test`: each run of a case gets a new process and an empty database."""
+"""`lessons test`: each run of a case gets a new process, with no history."""
 
 from argparse import ArgumentParser, Namespace
-import ast
-from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import replace
+from dataclasses import asdict
 import os
 from pathlib import Path
-import tempfile
 
 from agent_lessons import console
 from agent_lessons.commands import catalog
 from agent_lessons.commands.arguments import positive
-from agent_lessons.commands.cases.case import Case, Result, Run, tools_called
+from agent_lessons.commands.cases.case import Case, Result, Run, calls_in, tools_called
+from agent_lessons.commands.cases.chance import Comparison, compared_with_last, margin
 from agent_lessons.commands.cases.experiment import log_experiment
 from agent_lessons.commands.cases.file import read_cases
-from agent_lessons.commands.child import NEW_SESSION, DrivenLesson
+from agent_lessons.commands.cases.throwaway import thrown_away
+from agent_lessons.commands.child import NEW_SESSION, DrivenLesson, OverTimeError
 from agent_lessons.commands.saved import SHORT_ID, print_json
+from agent_lessons.commands.watch.command import settings_for
 from agent_lessons.console import out
-from agent_lessons.content.docstring import LessonFile
-from agent_lessons.errors import LessonError, UsageError
+from agent_lessons.errors import LessonError
 from agent_lessons.record.record import Json, Turn
-from agent_lessons.settings import export, load_settings
 from agent_lessons.storage.log import TurnLog
 from agent_lessons.terminal.layout import clipped, say
 from agent_lessons.text import count, one_line, printable
@@ -42,86 +39,70 @@ def add_test(parser: ArgumentParser) -> None:
 
 
 def _test(asked: Namespace) -> int:
-    return run_cases(catalog.chatting(asked.lesson), asked.cases, asked.times, asked.json)
-
-
-def run_cases(lesson: LessonFile, path: Path, times: int, as_json: bool) -> int:
-    cases, environment = read_cases(path), dict(os.environ)
-    _check_is_lesson(lesson.path)
-    settings = load_settings(lesson.path.parent)
-    export(settings)
-    for note in settings.notes:
-        console.note(note)
+    lesson, times = catalog.chatting(asked.lesson), asked.times
+    cases, environment = read_cases(asked.cases), dict(os.environ)
+    settings = settings_for(lesson.path, console.note)
 
     results, log_problem = [], ""
     for number, case in enumerate(cases, 1):
         runs = []
         for time in range(1, times + 1):
-            label = f"Case {number} of {len(cases)}" + f", run {time} of {times}" * (times > 1)
-            turns = _converse(lesson.path, case, environment, label)
+            label = f"Case {number} of {len(cases)}"
+            if times > 1:
+                label += f", run {time} of {times}"
+            with thrown_away(lesson.path, settings, environment, "test", case.approve) as driven:
+                turns = _converse(driven, case, label)
             try:
                 for turn in turns:
                     if turn.trace_id:
-                        as_test = replace(turn, session=f"test-{turn.session}")
-                        TurnLog(settings).add(as_test, lesson.path)
+                        TurnLog(settings).add(turn, lesson.path)
             except LessonError as error:
                 log_problem = str(error)
-            runs.append(Run(turns, tuple(case.misses(turns[-1]))))
+            runs.append(Run(turns, tuple(case.misses(turns))))
         results.append(Result(case, runs))
-        if not as_json:
+        if not asked.json:
             _show(results[-1])
 
     passed = sum(result.passed == times for result in results)
-    if not as_json:
-        _show_totals(results, passed, times)
+    comparison = compared_with_last(settings, asked.cases, lesson.name, results)
+    if not asked.json:
+        _show_totals(results, passed, times, comparison)
     if log_problem:
         console.warn(f"These turns did not reach `lessons log`. {log_problem}")
     link = log_experiment(settings, lesson.name, results)
-    if as_json:
+    if asked.json:
         about = {"lesson": lesson.name, "times": times, "passed": passed, "total": len(results)}
+        about |= _rate(results) | {"comparison": asdict(comparison) if comparison else None}
         print_json(about | {"cases": list(map(_as_json, results)), "experiment": link or None})
     elif link:
         say(out, f"The experiment in Phoenix: {link}", "dim")
     return int(passed < len(results))
 
 
-def _check_is_lesson(path: Path) -> None:
-    """Any other script would wait for a line while we waited for it to ask, for ever."""
-    with suppress(SyntaxError, ValueError):  # Python's own message will say where
-        for node in ast.walk(ast.parse(path.read_bytes())):
-            names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
-            names += [node.module or ""] if isinstance(node, ast.ImportFrom) else []
-            if any(name.partition(".")[0] == "agent_lessons" for name in names):
-                return
-        raise UsageError(
-            f"{path.name} does not use the course's start(), so it cannot be given a throwaway "
-            "session. Name a lesson or a copy of one, or test this script with pytest."
-        )
-
-
-def _converse(file: Path, case: Case, environment: Mapping[str, str], label: str) -> list[Turn]:
+def _converse(driven: DrivenLesson, case: Case, label: str) -> list[Turn]:
     """The turns up to the last, or up to the first that failed."""
     turns: list[Turn] = []
-    with tempfile.TemporaryDirectory() as folder:
-        database = {"LESSONS_DATABASE_URL": f"sqlite:///{Path(folder) / 'test.db'}"}
-        with DrivenLesson(file, {**environment, **database}) as driven:
-            for line in case.say:
-                if line == NEW_SESSION:
-                    driven.close()
-                    continue
-                driven.start()
-                console.show_spinner(f"{label}: {one_line(line, 40)}")
-                turns.append(driven.say(line))
-                console.hide_spinner()
-                if turns[-1].error:
-                    break
+    for line in case.say:
+        if line == NEW_SESSION:
+            driven.close()
+            continue
+        driven.start()
+        console.show_spinner(f"{label}: {one_line(line, 40)}")
+        try:
+            turns.append(driven.say(line))
+        except OverTimeError as error:
+            driven.close(at_once=True)
+            turns.append(Turn(line, "", (), error=str(error)))
+        console.hide_spinner()
+        if turns[-1].error:
+            break
     return turns
 
 
 def _show(result: Result) -> None:
     times = len(result.runs)
     word, style = ("pass", "green") if result.passed == times else ("MISS", "bold red")
-    rate = f"{result.passed}/{times}  " * (times > 1)
+    rate = f"{result.passed}/{times}  " if times > 1 else ""
     out.print(Text.assemble((f"{word}  {rate}", style), printable(result.case.name)))
     alike: dict[object, list[Run]] = {}
     for run in result.runs:
@@ -132,22 +113,57 @@ def _show(result: Result) -> None:
         lines = [Text(printable(miss)) for miss in runs[0].misses]
         if turn.reply.strip():
             lines.append(clipped(out, f"Reply: {turn.reply}", width, 6, "bold"))
+        notes = dict.fromkeys(note for each in runs[0].turns for note in each.notes)
+        lines += [Text(printable(note), "yellow") for note in notes]
         ids = [run.turns[-1].trace_id[:SHORT_ID] for run in runs if run.turns[-1].trace_id]
         if ids:
-            lines.append(Text(f"Turn{'s' * bool(ids[1:])} {', '.join(ids)}", "cyan"))
+            lines.append(Text(f"{'Turns' if ids[1:] else 'Turn'} {', '.join(ids)}", "cyan"))
         for line in lines:
             out.print(Padding(line, (0, 0, 0, _INDENT), expand=False))
 
 
-def _show_totals(results: list[Result], passed: int, times: int) -> None:
+def _show_totals(
+    results: list[Result], passed: int, times: int, comparison: Comparison | None
+) -> None:
     line = f"{passed} of {count(len(results), 'case')} passed"
-    if times > 1:
-        good, runs = sum(result.passed for result in results), times * len(results)
-        line += f" every time; {good} of {runs} runs ({good / runs:.0%})"
-    say(out, f"\n{line}.", "bold")
+    if times == 1:
+        say(out, f"\n{line}.", "bold")
+    else:
+        good, runs = _score(results)
+        low, high = margin(good, runs)
+        say(out, f"\n{line} every time; {_runs(good, runs)}.", "bold")
+        say(out, f"The true rate on these cases is {low:.0%} to {high:.0%}, at 95% confidence.")
+    if comparison:
+        say(out, _compared(comparison))
     missed = (run.turns[-1].trace_id for result in results for run in result.runs if run.misses)
     if first := next(filter(None, missed), ""):
         say(out, f"`lessons show {first[:SHORT_ID]}` shows what was sent.", "dim")
+
+
+def _compared(found: Comparison) -> str:
+    before, now = _runs(*found.before), _runs(*found.now)
+    words = (
+        f"On the same {count(found.cases, 'case')}, the last test ({found.lesson}) passed {before}"
+    )
+    if found.before[0] * found.now[1] == found.now[0] * found.before[1]:
+        return f"{words}: the same rate."
+    verdict = "That is unlikely to be chance."
+    if found.may_be_chance:
+        verdict = "That difference may be chance. To tell, test both with a higher --times."
+    return f"{words}, and this one {now}. {verdict}"
+
+
+def _runs(good: int, runs: int) -> str:
+    return f"{good} of {count(runs, 'run')} ({good / runs:.0%})"
+
+
+def _score(results: list[Result]) -> tuple[int, int]:
+    return sum(result.passed for result in results), sum(len(result.runs) for result in results)
+
+
+def _rate(results: list[Result]) -> Json:
+    good, runs = _score(results)
+    return {"pass_rate": good / runs, "margin": margin(good, runs)}
 
 
 def _as_json(result: Result) -> Json:
@@ -158,7 +174,8 @@ def _as_json(result: Result) -> Json:
             "id": run.turns[-1].trace_id,
             "reply": run.turns[-1].reply,
             "tools": tools_called(run.turns[-1]),
+            "calls": calls_in(run.turns),
         }
         for run in result.runs
     ]
-    return vars(result.case) | {"pass_rate": result.passed / len(runs), "runs": runs}
+    return vars(result.case) | _rate([result]) | {"runs": runs}
