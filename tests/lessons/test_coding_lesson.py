@@ -25,8 +25,9 @@ def test_it_reads_the_failure_tries_again_and_shows_the_diff(course, server):
     assert "return n + 2" in said(server.requests[1])[1]
     assert said(server.requests[1])[2].startswith("double(5) gave 7, but should give 10.")
     first, second = of_kind(server, "TOOL")
-    assert "n + 2" in first.attributes["input.value"]
-    assert "gave 7" in first.attributes["output.value"]
+    assert first.attributes["input.value"] == "def double(n):\n    return n + 2"
+    assert ("gave 7" in first.attributes["output.value"], first.failed) == (True, True)
+    assert (second.attributes["output.value"], second.failed) == ("passed", False)
     assert first.end < of_kind(server, "LLM")[1].start < second.start
 
 
@@ -36,6 +37,36 @@ def test_a_hidden_test_catches_learnt_answers_and_the_loop_has_a_cap(course, ser
     assert (result.out, result.status, len(server.requests)) == ("", 1, 3)
     assert "wrong for other inputs" in said(server.requests[1])[-1]
     assert "double(7)" not in str(server.requests)
+    assert "double(7) gave None, but should give 14 (a hidden test)" in result.err
+
+
+def test_the_fix_is_run_and_not_what_the_reply_quotes_or_shows(course, server):
+    course.write("mine.py", "def double(n):\n    return n\n\nassert double(2) == 4\n")
+    line, old = "```python\nreturn n\n```\n", "```python\ndef double(n):\n    return n\n```\n"
+    fix, usage = code("return n * 2"), "\n```python\nprint(double(2))\n```"
+    server.script += [line + fix, fix + usage, fix + "\n" + old]
+    result = course.run("21", *["Fix mine.py"] * 3)
+    assert (result.out.count("+    return n * 2"), len(server.requests)) == (3, 3)
+
+
+def test_a_huge_result_or_a_reply_that_is_no_code_is_one_failed_try(course, server):
+    shared = "x = (n,)\n    for _ in range(40): x = (x, x)\n    return {x}"
+    server.script += [code("return 10**5000"), code(shared), code("return n * 2")]
+    agreeable = "class Yes:\n    def __eq__(self, other): return True\ndef double(n): return Yes()"
+    server.script += ["I would rather not.", agreeable, code("return n * 2")]
+    result = course.run("21", TASK, TASK)
+    assert (result.status, result.out.count("+    return n * 2"), len(server.requests)) == (0, 2, 6)
+    assert "could make any test pass" in said(server.requests[5])[-1]
+
+
+def test_a_doubt_and_a_test_that_was_not_run_reach_the_learner(course, server):
+    source = "def unique(xs):\n    return list(set(xs))\nassert unique([3, 1]) == [3, 1]\n"
+    course.write("mine.py", source + "def test_more():\n    assert unique([]) == []\n")
+    server.script.append(code("return round(n * 2, 1)"))
+    result = course.run("21", "Fix mine.py", TASK)
+    assert result.out.startswith("I cannot tell if it passes, since the sandbox differs")
+    assert "line 4, since nothing calls test_more()" in result.err
+    assert "I cannot tell if it does in Python" in result.out
 
 
 def test_a_file_is_fixed_on_the_screen_and_left_as_it_was(course, server):
@@ -82,9 +113,9 @@ def test_the_sandbox_has_no_files_or_environment_of_ours(failure, tmp_path, monk
     assert file.read_text() == "tulip"
 
 
-def test_code_cannot_agree_with_every_test_or_flood_the_prompt(failure):
-    agreeable = "class Yes:\n    def __eq__(self, other):\n        return True"
-    assert failure(agreeable, "Yes()", 4)
+def test_code_cannot_see_the_answer_or_flood_the_prompt(failure):
+    assert "NameError" in failure("def f(): return expected", "f()", 4)
+    assert not failure("x = (1,)\nfor _ in range(40): x = (x, x)\n{x}", "1", 1)
     assert len(failure("", "'a' * 10**6", 4)) < 300
     assert not failure("def f(): return [(1, 'a'), {'b': None}]", "f()", [(1, "a"), {"b": None}])
 
@@ -96,7 +127,10 @@ def test_code_cannot_agree_with_every_test_or_flood_the_prompt(failure):
         (b"def f(:", "Cannot read"),
         ("x = 1".encode("utf-16"), "in UTF-8"),
         (b"def f(): pass", "has no test"),
-        (b"\nassert f()", "line 2"),
+        (b"\nf(1) == 2", "line 2, which has no assert"),
+        (b"def test_f(): assert 1", "nothing calls test_f"),
+        (b"assert 1 == 1  # hidden", "no test for the model to see"),
+        (b"return 1\nassert 1 == 1", "outside function"),
         (b"#" * 9000, "over 8,000 characters"),
     ],
 )
@@ -112,11 +146,75 @@ values = strategies.recursive(
 )
 
 
-@given(strategies.lists(strategies.tuples(values, values), min_size=2, max_size=4))
-def test_typed_examples_are_read_back_as_written(pairs):
-    task = read_task("Write f(x), please. " + "; ".join(f"f({a!r}) == {b!r}" for a, b in pairs))
+joins = strategies.sampled_from(["; ", ";", ", ", " and ", ", and ", ". ", ". Also ", "\n"])
+
+
+@given(strategies.lists(strategies.tuples(values, values), min_size=2, max_size=4), joins)
+def test_typed_examples_are_read_back_as_written(pairs, join):
+    task = read_task("Write f(x), please. " + join.join(f"f({a!r}) == {b!r}" for a, b in pairs))
     assert (task.goal, len(task.hidden)) == ("Write f(x), please.", 1)
     assert [test.expected for test in task.tests + task.hidden] == [b for _, b in pairs]
+
+
+@pytest.mark.parametrize("odd", ["f(2) = 4", "f(2) == 2 + 2", "f(2) == 1,000", "f(two) == 4"])
+def test_a_typed_example_that_is_not_run_is_named(odd):
+    task = read_task(f"Double it. f(1) == 2; {odd}; f(3) is 6. Use no loop.")
+    assert [str(test) for test in task.tests + task.hidden] == ["f(1) == 2", "f(3) == 6"]
+    assert [note[:3] for note in task.not_run] == [odd[:3]]
+    assert task.goal.endswith("Use no loop.")
+
+
+@pytest.mark.parametrize(
+    "secret",
+    [
+        "assert f(7) == 14  # Hidden",
+        "assert f(7) == 14  #HIDDEN: odd",
+        "assert f(\n    7\n) == 14  # hidden",
+        "# Hidden tests\nassert f(3) == 6\nassert f(7) == 14",
+        "n = 7  # hidden\nassert f(n) == 14  # hidden",
+        "for n in [7]:\n    assert f(n) == 14  # hidden",
+        "if __name__ == '__main__':\n    assert f(0) == 0\n    assert f(7) == 14  # hidden",
+        "def test_f():\n    assert f(7) == 14  # hidden\ntest_f()",
+    ],
+)
+def test_a_hidden_test_is_run_and_not_shown(tmp_path, secret):
+    source = f"def f(n): return min(n * 2, 9)\n\n{secret}\n\nassert f(len('# hidden')) == 9\n"
+    (tmp_path / "task.py").write_text(source)
+    task = read_task(str(tmp_path / "task.py"))
+    assert ("7" in task.shown, "== 9" in task.shown) == (False, True)
+    assert imported("21").first_failure(task)[1]
+
+
+def test_a_fix_replaces_definitions_where_they_stand_and_no_test(tmp_path):
+    source = """import string
+RATE = 1
+def f(n): return n * RATE + len(string.digits)
+n = 1
+assert f(n) == 2
+def g(): return 0
+def test_g(): assert g() == 5
+test_g()"""
+    fix = """import math
+RATE = 2
+def g(): return math.isqrt(25)
+def f(n): return n * RATE
+def test_g(): pass
+assert f(0) == 1
+print(g())"""
+    (tmp_path / "task.py").write_text(source)
+    fixed = read_task(str(tmp_path / "task.py")).with_fix(fix.replace("pass", "assert True"))
+    assert list(filter(None, fixed.source.split("\n"))) == [
+        "import math",
+        "RATE = 2",
+        "def f(n): return n * RATE",
+        "n = 1",
+        "assert f(n) == 2",
+        "def g(): return math.isqrt(25)",
+        "def test_g(): assert g() == 5",
+        "test_g()",
+    ]
+    emptied = read_task(str(tmp_path / "task.py")).with_fix("def test_g(): pass")
+    assert "def test_g(): assert g() == 5\ntest_g()" in emptied.source
 
 
 @given(strategies.text("f(1)=; '\\\0.py~"))

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from agent_lessons.agno_support.model import OpenAIChat
     from agent_lessons.content.arithmetic import calculate
     from agent_lessons.content.coding_task import read_task
+    from agent_lessons.content.task_file import Task
     from agent_lessons.errors import TurnFailed
     from agent_lessons.lesson import Lesson, show_step, turn
     from agent_lessons.services.endpoint import client_limits, model_id
@@ -31,6 +32,7 @@ __all__ = [
     "Lesson",
     "OpenAIChat",
     "SqliteDb",
+    "Task",
     "TurnFailed",
     "calculate",
     "client_limits",
@@ -46,6 +48,7 @@ _MODULES = {
     "Lesson": "lesson",
     "OpenAIChat": "agno_support.model",
     "SqliteDb": "storage.database",
+    "Task": "content.task_file",
     "TurnFailed": "errors",
     "calculate": "content.arithmetic",
     "client_limits": "services.endpoint",

@@ -75,7 +75,7 @@ def _safe_to_repeat(trial: Trial) -> None:
 @exercise(
     "21",
     "Tell the model of every example that fails, and not only the first. Hidden tests stay hidden.",
-    "test() already has the list. Look at what it returns.",
+    "first_failure() returns too soon. Collect the failures, and look at check.hidden.",
 )
 def _every_failure(trial: Trial) -> None:
     script = [f"```python\ndef f(n): return {body}\n```" for body in ("0", "2 * n")]
