@@ -7,10 +7,10 @@ import json
 import re
 import threading
 
-from agent_lessons.commands.blame.asking import Asking
 from agent_lessons.commands.blame.logprobs import LocalModel, Logprobs
+from agent_lessons.commands.blame.measure import Asking
 from agent_lessons.commands.blame.parts import divide
-from agent_lessons.commands.blame.verdict import examine
+from agent_lessons.commands.blame.verdict import Blame
 from agent_lessons.record import bodies
 from agent_lessons.record.record import Message, ToolCall
 from agent_lessons.services.background import started_services
@@ -36,7 +36,7 @@ def chat(turns, *planted):
 
 def blamed(request, model=seat, text="47", **options):
     measure = Asking(model, text, model(request))
-    return examine(divide(request, QUESTION), measure, **options)
+    return Blame(divide(request, QUESTION), measure, **options)
 
 
 def first_messages(blame):
@@ -49,7 +49,7 @@ def test_the_cause_is_found_wherever_it_is_in_about_twenty_calls(turns, text):
     for planted in {*range(0, turns, 7), turns - 1}:
         blame = blamed(chat(turns, planted), text=text)
         assert (blame.verdict, first_messages(blame)) == ("cause", [2 + 2 * planted])
-        assert blame.calls <= 20
+        assert blame.measure.calls <= 20
 
 
 @pytest.mark.parametrize(("turns", "copies"), [(3, (0, 2)), (100, (4, 90)), (100, (50, 51))])
@@ -80,7 +80,7 @@ def test_chance_is_not_taken_for_a_cause():
 
 def test_a_search_that_reaches_its_limit_says_so_and_claims_nothing():
     blame = blamed(chat(100, 70), most_calls=5)
-    assert (blame.verdict, blame.calls, blame.complete) == ("cannot tell", 5, False)
+    assert (blame.verdict, blame.measure.calls, blame.complete) == ("cannot tell", 5, False)
     assert "limit of 5 calls" in blame.summary
 
 
@@ -92,6 +92,25 @@ def test_agnos_references_are_passages_and_the_question_stays():
     assert [part.kind for part in divided.parts] == ["paragraph", "passage", "passage"]
     assert [part.text for part in blamed(request).causes] == ['"My seat is 47."']
     assert divided.question_text.startswith(QUESTION)
+
+
+@pytest.mark.parametrize("role", ["system", "user"])
+def test_a_passage_is_one_part_whatever_it_holds(role):
+    passages = [
+        "[trains.md] Trains > Seats\nNote: pick one.\n\n- By a window\n- My seat is 47.",
+        f"[[2024] trip.md]\n<details>\n{QUESTION}\n</details>\n\n[A link](x.md)\n\n    [table]",
+        "[a.txt] One line.",
+    ]
+    quoted = "<passages>\n" + "\n\n".join(passages) + "\n</passages>\n\n"
+    messages = [{"role": "system", "content": quoted}, {"role": "user", "content": QUESTION}]
+    request = {
+        "messages": messages if role == "system" else [{"role": role, "content": quoted + QUESTION}]
+    }
+    blame = blamed(request)
+    blame.find_sentences()
+    assert [(part.kind, part.text) for part, _ in blame.rows] == [("passage", p) for p in passages]
+    assert blame.ranked[0][1].sentences == ["- My seat is 47."]
+    assert blame.divided.question_text.endswith(QUESTION)
 
 
 def test_anthropics_blocks_are_divided_and_stay_valid():
@@ -132,7 +151,7 @@ def test_words_that_the_reply_itself_gives_away_are_not_the_models_own(monkeypat
     request = chat(3)
     request["messages"][3]["content"] = "I am in Kenya."
     made = replace(bodies.call_of(request, ""), reply=Message("assistant", "In Kenya , Nairobi"))
-    blame = examine(divide(request, QUESTION), Logprobs.of(Guesser(None), made, "Nairobi"))
+    blame = Blame(divide(request, QUESTION), Logprobs.of(Guesser(None), made, "Nairobi"))
     assert (blame.verdict, first_messages(blame)) == ("cause", [4])
 
 
@@ -233,7 +252,7 @@ def test_the_local_model_scores_by_logprobs_that_are_true(small):
     model, request = LocalModel(server), chat(2, 0)
     request["messages"][1]["content"] = line = "My seat is 47 in coach Zebra."
     made = replace(bodies.call_of(request, ""), reply=Message("assistant", f"{line} 🦓"))
-    blame = examine(divide(request, QUESTION), Logprobs.of(model, made, "zebra"))
+    blame = Blame(divide(request, QUESTION), Logprobs.of(model, made, "zebra"))
     assert (blame.verdict, first_messages(blame)) == ("cause", [2])
 
     # The reply repeats the prompt, so the server guesses ahead unless it is kept from that.
@@ -247,5 +266,5 @@ def test_the_local_model_scores_by_logprobs_that_are_true(small):
     asking = replace(
         made, reply=Message("assistant", "", (ToolCall.of("find", '{"coach": "Zebra"}'),))
     )
-    blame = examine(divide(request, QUESTION), Logprobs.of(model, asking, "Zebra"))
+    blame = Blame(divide(request, QUESTION), Logprobs.of(model, asking, "Zebra"))
     assert first_messages(blame) == [2]

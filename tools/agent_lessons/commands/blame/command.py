@@ -1,17 +1,16 @@
 """`lessons blame` and /blame."""
 
 from argparse import ArgumentParser, Namespace
-from dataclasses import dataclass
 from functools import partial
 
 from agent_lessons import console
 from agent_lessons.commands.arguments import on_a_call, positive
 from agent_lessons.commands.blame import screen
-from agent_lessons.commands.blame.asking import Asking
 from agent_lessons.commands.blame.logprobs import LocalModel, Logprobs
+from agent_lessons.commands.blame.measure import Asking
 from agent_lessons.commands.blame.parts import divide
 from agent_lessons.commands.blame.search import usual_calls
-from agent_lessons.commands.blame.verdict import MOST_CALLS, Blame, Measure, examine
+from agent_lessons.commands.blame.verdict import MOST_CALLS, Blame
 from agent_lessons.commands.replay.resend import Destination, call_number
 from agent_lessons.commands.saved import print_json, turn_asked_for
 from agent_lessons.errors import LessonError, UsageError
@@ -24,35 +23,20 @@ from agent_lessons.text import count, one_line
 from rich.console import Console
 
 
-@dataclass(frozen=True)
-class Asked:
-    text: str = ""
-    call: int | None = None
-    most_calls: int | None = None
-    yes: bool = False
-    as_json: bool = False
-
-
 def add_blame(parser: ArgumentParser) -> None:
     on_a_call(parser)
-    parser.add_argument(
-        "text", nargs="?", default="", metavar="TEXT", help="only these words of it"
-    )
+    parser.add_argument("text", nargs="?", default="", metavar="TEXT", help="only these words")
     parser.add_argument("--max-calls", type=positive, metavar="N", help="stop at N calls (40)")
     parser.add_argument("--yes", action="store_true", help="do not ask, even if calls cost money")
     parser.add_argument("--json", action="store_true", help="print the parts as JSON")
-    parser.set_defaults(carry_out=_in_a_shell)
-
-
-def _in_a_shell(asked: Namespace) -> int:
-    how = Asked(asked.text, asked.call, asked.max_calls, asked.yes, asked.json)
-    return blame(*turn_asked_for(asked), how)
+    parser.set_defaults(carry_out=lambda asked: blame(*turn_asked_for(asked), asked, console.out))
 
 
 def _in_a_chat(chat: Chat, text: str) -> None:
     if not (turn := chat.turn()):
         raise UsageError("Nothing has been sent yet. Say something first.")
-    blame(chat.settings, turn, Asked(text), console.err)
+    asked = Namespace(text=text, call=None, max_calls=None, yes=False, json=False)
+    blame(chat.settings, turn, asked, console.err)
 
 
 CHAT_COMMANDS = {
@@ -60,47 +44,46 @@ CHAT_COMMANDS = {
 }
 
 
-def blame(settings: Settings, turn: Turn, asked: Asked, shown_on: Console = console.out) -> int:
+def blame(settings: Settings, turn: Turn, asked: Namespace, shown_on: Console) -> int:
     number, text = call_number(turn, asked.call), " ".join(asked.text.split())
     call = _checked(turn, number, text)
     divided, destination = divide(call.request, turn.said), Destination.of(settings, call)
     for note in destination.notes():
         console.warn(note)
-    measure: Measure | None = None
-    if destination.local:
-        measure = Logprobs.of(LocalModel(destination.server), call, text)
-    measure = measure or Asking(partial(_ask, destination), text, call.reply.text)
+    scoring = Logprobs.of(LocalModel(destination.server), call, text) if destination.local else None
+    measure = scoring or Asking(partial(_ask, destination), text, call.reply.text)
 
-    size = len(divided.parts)
-    most = asked.most_calls or min(MOST_CALLS, measure.opening_calls + 3 * size + 2)
-    if most <= measure.opening_calls:
-        raise UsageError(f"Raise --max-calls above {measure.opening_calls}, or no part is tried.")
-    usual = min(most, measure.opening_calls + usual_calls(size) + measure.noisy)
+    size, most = len(divided.parts), asked.max_calls or MOST_CALLS
+    if most <= measure.tries:
+        raise UsageError(f"Raise --max-calls above {measure.tries}, or no part is tried.")
+    usual = min(most, usual_calls(size) + 2 * measure.tries - 1)
     if size and destination.may_cost_money:
         tokens = f", of up to {call.tokens_in:,} tokens each" if call.tokens_in else ""
         console.note(
-            f"This takes about {count(usual, 'call')} to {destination.name}{tokens}, and stops at "
-            f"{most} at most. That may cost money.",
+            f"This takes about {count(usual, 'call')} to {destination.name}{tokens}, and more for "
+            f"a long cause's sentences. It stops at {most} at most. That may cost money.",
             "none",
         )
         if keyboard.is_person() and not asked.yes and not keyboard.confirm("Go ahead?"):
             console.note("Nothing was sent.")
             return 1
 
-    def show_progress(done: int) -> None:
-        about = f" of about {usual}" if done < usual else f" of {most} at most"
-        console.show_spinner(f"Leaving out parts: call {done + 1}{about} (Ctrl-C stops)")
+    def show_progress() -> None:
+        about = f"about {usual}" if measure.calls <= usual else f"{most} at most"
+        console.show_spinner(f"Leaving out parts: call {measure.calls} of {about} (Ctrl-C stops)")
 
+    measure.on_call = show_progress
     try:
         with console.working(f"Trying the request without each of its {count(size, 'part')}"):
-            found = examine(divided, measure, most, show_progress)
+            found = Blame(divided, measure, most)
+            found.find_sentences()
     except KeyboardInterrupt:
         console.note(f"Stopped at call {measure.calls}. Nothing was changed.")
         raise
-    if asked.as_json:
-        print_json(_as_json(turn, number, measure, found))
+    if asked.json:
+        print_json({"id": turn.trace_id, "call": number, "reply": call.reply.text, **_json(found)})
     else:
-        screen.show(shown_on, turn, number, divided, measure, found)
+        screen.show(shown_on, turn, number, found)
     return 0
 
 
@@ -130,7 +113,7 @@ def _ask(destination: Destination, request: Json) -> str:
     return call.reply.text
 
 
-def _as_json(turn: Turn, number: int, measure: Measure, found: Blame) -> Json:
+def _json(found: Blame) -> Json:
     parts = [
         {
             "messages": part.messages,
@@ -139,10 +122,11 @@ def _as_json(turn: Turn, number: int, measure: Measure, found: Blame) -> Json:
             "kind": part.kind,
             "matters": finding.role,
             "left_out_with": max(0, len(finding.among) - 1),
+            "sentences": finding.sentences,
         }
         for part, finding in found.ranked
     ]
-    about = {"id": turn.trace_id, "call": number, "reply": turn.calls[number - 1].reply.text}
+    measure = found.measure
     how = {"text": measure.text, "method": measure.name, "threshold": round(measure.enough, 3)}
     outcome = {"verdict": found.verdict, "summary": found.summary, "complete": found.complete}
-    return about | how | outcome | {"calls": found.calls, "parts": parts}
+    return how | outcome | {"calls": measure.calls, "parts": parts}

@@ -1,9 +1,11 @@
 """Measures a part on the local model, by how much less likely the same reply is without it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from os.path import commonprefix
 import re
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
+from agent_lessons.commands.blame.measure import Measure
 from agent_lessons.record import bodies
 from agent_lessons.record.record import Call, Json
 from agent_lessons.record.why import find
@@ -24,7 +26,6 @@ class LocalModel:
     """The three things that blame asks of llama.cpp's own routes."""
 
     server: Endpoint
-    tokens_processed: int = 0
 
     def tokens(self, text: str, is_prompt: bool = False) -> list[Json]:
         """Each has an `id` and a `piece`, which is a list of bytes if it is no whole letter."""
@@ -34,35 +35,29 @@ class LocalModel:
     def logprobs(self, before: list[int], wanted: list[int]) -> list[float]:
         """A grammar makes the model write these tokens, and it reports how likely each was."""
         grammar = "root ::= " + " ".join(f"<[{token}]>" for token in wanted)
-        answer = self._complete(prompt=before, n_predict=len(wanted), n_probs=1, grammar=grammar)
+        answer = self.complete(prompt=before, n_predict=len(wanted), n_probs=1, grammar=grammar)
         return [max(_LOWEST, token["logprob"]) for token in answer["completion_probabilities"]]
 
     def write(self, prompt: str, most_tokens: int, stop: str) -> str:
-        answer = self._complete(prompt=prompt, n_predict=most_tokens, temperature=0, stop=[stop])
+        answer = self.complete(prompt=prompt, n_predict=most_tokens, temperature=0, stop=[stop])
         return str(answer["content"] + answer.get("stopping_word", ""))
 
-    def _complete(self, **body: object) -> Any:
-        answer = template.post(self.server, "/completion", body)
-        # The last token that is written is not read.
-        self.tokens_processed += answer["timings"]["prompt_n"] + answer["tokens_predicted"] - 1
-        return answer
+    def complete(self, **body: object) -> Any:
+        return template.post(self.server, "/completion", body)
 
 
 @dataclass
-class Logprobs:
-    name: ClassVar[str] = "logprobs"
-    noisy: ClassVar[bool] = False
-    opening_calls: ClassVar[int] = 1
-
+class Logprobs(Measure):
     model: LocalModel
     text: str
     reply: list[int]
     scored: list[int]  # the places in the reply that count
     leading: list[int]  # those before TEXT, which count only after `widen`
-    is_shortened: bool
-    is_widened: bool = False
-    calls: int = 0
-    _baseline: float = field(init=False)
+    name, tries, enough, is_widened = "logprobs", 1, _ENOUGH, False
+
+    def __post_init__(self) -> None:
+        self.is_shortened, self.scored = len(self.scored) > MOST_TOKENS, self.scored[:MOST_TOKENS]
+        self._last_read: list[int] = []
 
     @classmethod
     def of(cls, model: LocalModel, call: Call, text: str) -> Self | None:
@@ -75,28 +70,32 @@ class Logprobs:
             return None
         start, end = whole[0].span() if text else (0, len(written))
         start, end = len(written[:start].encode()), len(written[:end].encode())
-        tokens, scored, leading, at = model.tokens(written), [], [], 0
+        tokens, at = model.tokens(written), 0
+        counted: list[int] = []
+        leading: list[int] = []
         for place, token in enumerate(tokens):
-            is_text = isinstance(token["piece"], str)  # the server scores no other kind
-            size = len(token["piece"].encode() if is_text else token["piece"])
-            scored += [place] * (is_text and at < end and at + size > start)
-            leading += [place] * (is_text and at + size <= start)
+            piece = token["piece"]
+            size = len(piece.encode() if isinstance(piece, str) else piece)
+            if isinstance(piece, str) and at < end:  # the server scores no other kind
+                (counted if at + size > start else leading).append(place)
             at += size
-        reply, is_shortened = [token["id"] for token in tokens], len(scored) > MOST_TOKENS
-        scored = scored[:MOST_TOKENS]
-        return cls(model, text, reply, scored, leading, is_shortened) if scored else None
-
-    @property
-    def enough(self) -> float:
-        """Any change at all costs each token a little, so a longer reply has to fall further."""
-        return _ENOUGH + _ENOUGH_A_TOKEN * len(self.scored)
+        reply = [token["id"] for token in tokens]
+        return cls(model, text, reply, counted, leading) if counted else None
 
     def begin(self, request: Json) -> bool:
+        # Any change at all costs each token a little, so a longer reply has to fall further.
+        self.enough = _ENOUGH + _ENOUGH_A_TOKEN * len(self.scored)
         self._baseline = self._logprob(request)
         return True
 
     def fall(self, request: Json) -> float:
         return self._baseline - self._logprob(request)
+
+    def price(self, request: Json) -> int:
+        """In tokens. The server keeps the start of what it last read."""
+        prompt = self._prompt(request)
+        kept = commonprefix([prompt, self._last_read])  # noqa: RUF071
+        return len(prompt) - len(kept) + self.scored[-1]
 
     def widen(self) -> bool:
         """Score the words that lead up to TEXT too. Returns whether there were any."""
@@ -107,21 +106,26 @@ class Logprobs:
 
     def says_it_anyway(self, request: Json) -> bool:
         """TEXT also becomes unlikely in its place when the model would only say it later on."""
-        self.calls += 1
-        prompt = template.prompt(self.model.server, request)
+        self._pay(request)
+        self._last_read, prompt = self._prompt(request), template.prompt(self.model.server, request)
         reply = self.model.write(prompt, self.scored[-1] + _TOKENS_TO_GET_THERE, self.text)
+        self.cost += len(self.model.tokens(reply)) - 1 - self.scored[-1]  # for what it did write
         return bool(find(reply, self.text))
 
     def _logprob(self, request: Json) -> float:
-        self.calls += 1
-        prompt = self.model.tokens(template.prompt(self.model.server, request), is_prompt=True)
-        before, total, left = [token["id"] for token in prompt], 0.0, self.scored
+        self._pay(request)
+        self._last_read = before = self._prompt(request)
+        total, left = 0.0, self.scored
         while left:
             run = [place for step, place in enumerate(left[:_AT_ONCE]) if place == left[0] + step]
             wanted = [self.reply[place] for place in run]
             total += sum(self.model.logprobs(before + self.reply[: run[0]], wanted))
             left = left[len(run) :]
         return total
+
+    def _prompt(self, request: Json) -> list[int]:
+        text = template.prompt(self.model.server, request)
+        return [token["id"] for token in self.model.tokens(text, is_prompt=True)]
 
 
 def _as_written(server: Endpoint, call: Call) -> str:

@@ -13,14 +13,18 @@ from agent_lessons.commands.replay.edits import text_slots, tidied
 from agent_lessons.record import bodies
 from agent_lessons.record.record import Json
 
-Kind = Literal["system", "memory", "passage", "paragraph", "exchange", "result"]
+Kind = Literal["system", "memory", "passage", "paragraph", "exchange", "result", "sentence"]
 
 # A tool call has to have a result, and with neither the model would only call the tool again.
 NO_RESULT = "(left out)"
 _PROMPT_ROLES = ("system", "developer")
 _TAG = re.compile(r"<(/?)([\w-]+)[^<>]*>")
-_ITEM = re.compile(r"([-*•]|\d+[.)]|\[[^\]]+\]:?)\s|<[\w-]+[^<>]*>.")
+_SOURCE = re.compile(r"\[([^\[\]]|\[[^\]]*\])+\]:?(\s|$)")  # as in "[trains.md] Fares"
+_ITEM = re.compile(rf"([-*•]|\d+[.)])\s|{_SOURCE.pattern}|<[\w-]+[^<>]*>.")
 _LABEL = re.compile(r"\w+( \w+)?:")
+_STOP = r"""(?<!\b[A-Z])(?<!\b[DMS][rst])(?<!\.[a-z])(?<!^\d)[.!?]["')]*\s+"""  # not "Dr." or "1."
+_JSON_FIELD = r',\s*(?="[^"\n]*":|\{)'
+_SENTENCE_END = re.compile(rf"{_STOP}|{_JSON_FIELD}|[\n\u3002\uff01\uff1f]\s*", re.MULTILINE)
 _MEMORIES = re.compile("memor|remember|summary", re.IGNORECASE)
 _PASSAGES = re.compile("reference|passage|document|source|context", re.IGNORECASE)
 
@@ -50,23 +54,33 @@ class Divided:
     @property
     def question_text(self) -> str:
         """Without the passages that were put round it."""
-        beside = (i for i, part in enumerate(self.parts) if self.question in part.messages)
+        beside = (part for part in self.parts if self.question in part.messages)
         return bodies.message_of(self.entries_without(beside)[self.question]).text
 
-    def without(self, indexes: Iterable[int]) -> Json:
-        return bodies.with_entries(self.request, list(self.entries_without(indexes).values()))
+    def sentences(self, part: Part) -> list[Part]:
+        found, entries = [], bodies.entries(self.request)
+        for number in part.messages:
+            for slot, (holder, key) in enumerate(text_slots(entries[number - 1])):
+                text, whole = holder[key], part.cut or Cut(slot, 0, len(holder[key]))
+                ends = [end.end() for end in _SENTENCE_END.finditer(text, whole.start, whole.end)]
+                for start, end in pairwise([whole.start, *ends, whole.end]):
+                    if slot == whole.slot and re.search(r"\w", words := text[start:end].strip()):
+                        found.append(Part("sentence", (number,), words, Cut(slot, start, end)))
+        return found
 
-    def entries_without(self, indexes: Iterable[int]) -> dict[int, Json]:
+    def without(self, indexes: Iterable[int], sentences: Iterable[Part] = ()) -> Json:
+        left = self.entries_without([*(self.parts[index] for index in indexes), *sentences])
+        return bodies.with_entries(self.request, list(left.values()))
+
+    def entries_without(self, parts: Iterable[Part]) -> dict[int, Json]:
         """The messages that are left, under their old numbers."""
         entries = dict(enumerate(bodies.entries(self.request), 1))
-        for index in sorted(indexes, reverse=True):  # so that no cut moves one that is to come
-            part = self.parts[index]
+        # From the end, so that no cut moves one that is to come.
+        for part in sorted(parts, key=lambda part: part.cut or (), reverse=True):
             for number in part.messages:
-                if entry := _less(entries[number], part):
+                if entry := _less(entries.pop(number), part):
                     entries[number] = entry
-                else:
-                    del entries[number]
-        return entries
+        return dict(sorted(entries.items()))
 
 
 def divide(request: Json, said: str) -> Divided:
@@ -98,7 +112,7 @@ def _less(entry: Json, part: Part) -> Json | None:
     entry = deepcopy(entry)
     holder, key = text_slots(entry)[part.cut.slot]
     before, after = holder[key][: part.cut.start], holder[key][part.cut.end :]
-    if part.kind == "result":
+    if part.kind in ("result", "sentence") and not (before + after).strip():
         holder[key] = NO_RESULT
     else:
         holder[key] = before + after if after else before.rstrip()
@@ -137,7 +151,10 @@ def _pieces(text: str, at_labels: bool) -> Iterator[tuple[int, int, str | None]]
         line = text[at:end] if end >= 0 else text[at:]
         after, words = at + len(line) + 1, line.strip()
         stands_alone = (at_labels and _LABEL.match(line)) or _MEMORIES.search(tag or "")
-        if marker := _TAG.fullmatch(words):
+        is_in_passage = tag and starts[-1][2] and _SOURCE.match(text, starts[-1][0])
+        if is_in_passage and not _SOURCE.match(line) and words != f"</{tag}>":
+            pass  # its own paragraphs, lists and tags do not divide it
+        elif marker := _TAG.fullmatch(words):
             tag, goes_on = None if marker[1] else marker[2], False
             starts.append((at, None, False))
         elif objects := _objects(text, at):
@@ -160,14 +177,12 @@ def _pieces(text: str, at_labels: bool) -> Iterator[tuple[int, int, str | None]]
 
 def _objects(text: str, at: int) -> list[int]:
     """If a JSON list starts here, as Agno's references do: where each item starts, and the end."""
-    decode, space = json.JSONDecoder().raw_decode, re.compile(r"[\s,]*")
+    decode = json.JSONDecoder().raw_decode
     with suppress(ValueError, RecursionError):
         if text[at] == "[" and all(isinstance(item, dict | str) for item in decode(text, at)[0]):
-            places: list[int] = []
-            at += 1
-            while not places or text[places[-1]] != "]":
-                at = decode(text, at)[1] if places else at
-                at = gap.end() if (gap := space.match(text, at)) else at
-                places.append(at)
+            places = [len(text) - len(text[at + 1 :].lstrip())]
+            while text[places[-1]] != "]":
+                after = text[decode(text, places[-1])[1] :]
+                places.append(len(text) - len(after.lstrip(", \t\r\n")))
             return places
     return []
