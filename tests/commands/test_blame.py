@@ -175,11 +175,11 @@ def test_a_saved_turn_on_anthropics_api(course, server):
 
 
 def test_one_memory_is_told_from_another(course, server):
-    server.script += ["OK.", facts(diet="vegan", ticket="my seat is 47", home="Braga")]
+    server.script += ["OK.", facts(diet="vegan", job="my seat is 47", home="Braga")]
     server.respond = lambda request: facts() if "response_format" in request else seat(request)
     course.run("11", "Here are some facts.", QUESTION)
     first, *others = parts_of(course)
-    assert (first["kind"], first["text"]) == ("memory", "- ticket: my seat is 47")
+    assert (first["kind"], first["text"]) == ("memory", "- job: my seat is 47")
     assert [part["kind"] for part in others].count("memory") == 2
     assert not any(part["score"] for part in others)
 
