@@ -25,8 +25,8 @@ from agno.agent import Agent
 from agno.exceptions import InputCheckError
 from agno.team import Team
 from agno.tools import tool
+from agno.workflow import Router, Steps, Workflow
 from agno.workflow import Step as WorkflowStep
-from agno.workflow import Workflow
 from agno.workflow.types import HumanReview, OnError
 from harness import call, roots, said
 from opentelemetry import trace
@@ -149,6 +149,19 @@ def test_a_failed_step_fails_the_workflow(engine, server):
     steps = [WorkflowStep(name="Find", executor=broken, **strict), agent(name="Next")]
     turn = run(engine, Workflow(steps=steps), "hi", Session("test", "bo"))
     assert ("No such city" in turn.error, server.requests) == (True, [])
+
+
+@pytest.mark.parametrize("inside", ["nothing", "steps", "router"])
+def test_a_step_that_wants_a_review_never_runs_unasked(engine, server, inside):
+    review = HumanReview(requires_confirmation=True)
+    step = WorkflowStep(name="Book", agent=agent(), human_review=review)
+    if inside != "nothing":
+        step = Steps(name="Trip", steps=[step])
+    if inside == "router":
+        step = Router(name="Route", selector=lambda _: "Trip", choices=[step])
+    turn = run(engine, Workflow(steps=[step]), "hi", Session("test", "bo"))
+    cause = "paused for approval" if inside == "nothing" else "Book wants a person's review"
+    assert (cause in turn.error, server.requests) == (True, []), turn.error
 
 
 def test_start_works_again_and_again_under_pytest(course, server):

@@ -69,7 +69,7 @@ class Events:
             yield go_on(self.output)
         if self._paused and not self._forward:
             raise TurnFailed(
-                "The run paused for approval, and nothing continued it. Call agent.continue_run(), "
+                "The run paused for approval, and nothing continued it. Call its continue_run(), "
                 "as lesson 12 does."
             )
         db = getattr(self._agent, "db", None)
@@ -113,9 +113,10 @@ class Events:
         if isinstance(event, str):
             turn.write(event)
             return
-        self._paused = getattr(event, "is_paused", False)
+        kind = getattr(event, "event", "").removeprefix("Team")
+        self._paused = getattr(event, "is_paused", False) or kind.endswith("Paused")
         inner = getattr(event, "parent_run_id", None) or getattr(event, "step_id", None)
-        match getattr(event, "event", "").removeprefix("Team"):
+        match kind:
             case "" if not inner:
                 self.output = event
             case "RunContent" if event.content and not inner and not turn.failure:

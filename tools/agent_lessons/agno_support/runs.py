@@ -5,6 +5,7 @@ import sys
 from typing import Any
 
 from agent_lessons.agno_support import messages
+from agent_lessons.errors import TurnFailed
 from agent_lessons.patches import patch
 from agent_lessons.record.open_turn import OpenTurn, current_turn, fail_the_turn
 
@@ -19,6 +20,8 @@ def install() -> None:
 
 def _begin(run: Callable[..., Any], agent: Any, args: Any, options: Any) -> Any:
     if (turn := current_turn()) and turn.session:
+        for step in _parts(agent):
+            _refuse_nested_reviews(step)
         if agent.session_id in turn.session.earlier_ids:  # it was set before /new
             agent.session_id = turn.session.id
         if options.get("session_id") in turn.session.earlier_ids:
@@ -27,6 +30,23 @@ def _begin(run: Callable[..., Any], agent: Any, args: Any, options: Any) -> Any:
         if agent.db and session_id not in turn.loaded:
             _before_loading(turn, agent, session_id)
     return run(*args, **options)
+
+
+def _refuse_nested_reviews(step: Any) -> None:
+    """Agno pauses only for a workflow's own steps. One inside them runs, and nobody is asked."""
+    for inner in _parts(step):
+        review = getattr(inner, "human_review", None)
+        if review and (review.requires_confirmation or review.requires_user_input):
+            raise TurnFailed(
+                f"The step {inner.name} wants a person's review, but it is inside another step, "
+                "where Agno would run it unasked. Nothing ran. Make it a step of the workflow."
+            )
+        _refuse_nested_reviews(inner)
+
+
+def _parts(step: Any) -> list[Any]:
+    lists = (getattr(step, name, None) for name in ("steps", "else_steps", "choices"))
+    return [part for parts in lists if isinstance(parts, list) for part in parts]
 
 
 def _before_loading(turn: OpenTurn, agent: Any, session_id: str | None) -> None:
