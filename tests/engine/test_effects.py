@@ -117,8 +117,8 @@ class OverHttp:
         self.process = self.served.process
         self.course.own(self.process)
 
-    def answer(self):
-        tools = [tool | {"confirmed": self.allows} for tool in self.paused["tools"]]
+    def answer(self, **changed):
+        tools = [tool | {"confirmed": self.allows} | changed for tool in self.paused["tools"]]
         fields = {"tools": json.dumps(tools), "user_id": "ada", "stream": "false"}
         url = f"{self.served.runs}/{self.paused['run_id']}/continue"
         answer = self.served.http.post(url, data=fields | {"session_id": self.paused["session_id"]})
@@ -190,6 +190,25 @@ def test_a_booking_is_never_forgotten_or_repeated(stored, server, forking, lesso
         assert (bookings(stored), known_bookings(history)) == (at == "after the effect", 0)
     else:
         assert (bookings(stored), known_bookings(history)) == (1, 1)
+
+
+def test_over_http_only_the_saved_call_runs_and_only_while_it_waits(course, server, forking):
+    learner = OverHttp(course, path_of("22"))
+    server.respond = eager
+
+    def paused(session):
+        return learner.served.say(ASK, "ada", session)
+
+    learner.paused = paused("refused")
+    learner.answer(confirmed="false")
+    assert (bookings(course), course.turns()[-1].said.split()[0]) == (0, "Refused")
+
+    learner.paused, newer = paused("twice"), paused("twice")
+    assert learner.answer().status_code == 409
+    learner.paused = newer
+    learner.answer(tool_args={"city": "Braga"})
+    [file] = course.home.glob("files/*.txt")
+    assert file.read_text() == "One ticket to Faro\n"
 
 
 def test_a_kill_at_the_second_approval_keeps_the_first_booking(course, server):
