@@ -45,6 +45,18 @@ def test_never_said_not_sent_and_only_in_the_question(course, server):
     assert len(server.requests) == 2
 
 
+@pytest.mark.parametrize("sent", ["{line} Be brief.", "Question: {line}", "A\\n{line}\\nB"])
+def test_a_word_of_the_question_was_never_said_though_the_lesson_adds_to_the_line(course, sent):
+    source = f"""
+    from agent_lessons import OpenAIChat, start
+    from agno.agent import Agent
+    with start(__file__) as lesson:
+        lesson.chat(lambda line: Agent(model=OpenAIChat(id="m")).run(f"{sent}").content)
+    """
+    result = course.run(course.write("mine.py", source), "What is my seat?", "/why seat")
+    assert verdicts(result)[0].startswith("Never said. Except in the question itself")
+
+
 def test_it_works_in_a_lesson_with_its_own_loop(course):
     assert "Sent. It was in message 1 of 3" in course.run("03", "Seat 47", "Seat?", "/why 47").err
 
@@ -94,7 +106,7 @@ def test_a_failed_turn_proves_nothing_and_is_never_replayed(course, server):
     server.script.append(Reply("boom", status=400))
     assert verdicts(course.run("10", "Seat 47", "/why 47", "Seat?", "/why 47")) == [
         "Cannot tell. The last turn failed, so no request wrote a reply.",
-        "Not sent. That turn failed, and a failed turn is never replayed.",
+        "Not sent. That turn failed, and is replayed only if a tool had run in it.",
     ]
 
 

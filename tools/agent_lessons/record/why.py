@@ -82,7 +82,8 @@ def why(
         return Verdict("not sent", reason, "Type /sent to see them.", told)
     else:
         reason = "It is in none of your earlier turns, and none of your memories."
-        reason += " The model brought it up by itself." * bool(find(call.reply.text, wanted))
+        if find(call.reply.text, wanted):
+            reason += " The model brought it up by itself."
     advice = "If the agent should know more, tell it, or give it a tool that can look it up."
     return Verdict("never said", reason, advice, told)
 
@@ -139,7 +140,7 @@ def _sent(wanted: str, turn: Turn, call: Call, where: str, evidence: tuple[str, 
 
 def _why_not_sent(saying: Saying, call: Call, memories: bool) -> tuple[str, str]:
     if saying.place == "a failed turn":
-        return "That turn failed, and a failed turn is never replayed.", "Say it again."
+        return "That turn failed, and is replayed only if a tool had run in it.", "Say it again."
     if saying.place == "a memory":
         if memories:
             return "It is a memory now, but was not one when the request was sent.", "Ask again."
