@@ -46,9 +46,11 @@ def avoidable_download(settings: Settings, api: Api) -> str:
     theirs, prefix = settings.endpoints[other], api.upper()
     lines = [f"{prefix}_API_KEY=(a key for that API)"]
     if theirs.url != PROVIDER_URLS["openai"]:  # Anthropic, Ollama and many others speak both
-        url = theirs.url.removesuffix("/v1") + "/v1" * (api == "openai")
+        root = theirs.url.removesuffix("/v1")
+        url = f"{root}/v1" if api == "openai" else root
         lines = [f"{prefix}_BASE_URL={url}", f"{prefix}_MODEL_ID={theirs.model_id}"]
-        lines += [f"{prefix}_API_KEY=(the same key)"] * (theirs.key != "none")
+        if theirs.key != "none":
+            lines.append(f"{prefix}_API_KEY=(the same key)")
     return (
         f"This lesson reads the {prefix}_* settings, and you have set only {other.upper()}_*. "
         "So it would download the local model, which is several gigabytes. To avoid that, put "
