@@ -6,6 +6,7 @@ call is saved before its tool runs, as of unknown outcome, and again when the re
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from contextvars import ContextVar
 from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -27,6 +28,8 @@ NOT_REPEATED = "Not run. The same call was cut off earlier, and the user did not
 NOT_WAITING = "That run is not waiting for your approval. Send a new message."
 STOPPED = "The turn stopped after its tools had run, so it has no reply."
 SUPERSEDED = "A new message came before the approval, so the call was not run."
+
+in_a_tool: ContextVar[bool] = ContextVar("in_a_tool", default=False)
 
 
 class NotWaiting(TurnFailed):
@@ -60,7 +63,11 @@ class _Followed(wrapt.CallableObjectProxy[Callable[..., Any]]):
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         self._self_journal.begin(self._self_call)
-        return self.__wrapped__(*args, **kwargs)
+        token = in_a_tool.set(True)
+        try:
+            return self.__wrapped__(*args, **kwargs)
+        finally:
+            in_a_tool.reset(token)
 
 
 @dataclass

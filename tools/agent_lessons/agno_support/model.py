@@ -8,11 +8,12 @@ import re
 from typing import Any, ClassVar
 
 from agent_lessons.agno_support import effects
+from agent_lessons.engine.failures import is_cancellation
 from agent_lessons.errors import TurnFailed
 from agent_lessons.patches import patch
 from agent_lessons.record.open_turn import OpenTurn, current_turn, fail_the_turn
 from agent_lessons.services.endpoint import client_limits
-from agent_lessons.text import storable
+from agent_lessons.text import one_line, redacted, storable
 from agent_lessons.wire import tap
 from agno.models.message import Message
 from agno.models.openai import OpenAIChat as AgnoOpenAIChat
@@ -194,7 +195,12 @@ def _failure_noted() -> Iterator[None]:
     try:
         yield
     except (Exception, KeyboardInterrupt) as error:
-        fail_the_turn(error)
+        if turn and effects.in_a_tool.get() and not is_cancellation(error):
+            # What a sub-agent's failure means is for the tool that ran it to say.
+            reason = one_line(redacted(str(error), words_too=True), 200)
+            turn.notes.append(f"An agent inside a tool failed: {reason}")
+        else:
+            fail_the_turn(error)
         raise
 
 
