@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 # These trace their own handshakes and HTTP requests, as traces that belong to no turn.
 _UNWANTED = ("mcp-python-sdk", "fastmcp", "fastapi")
+_FIRST_PART = "llm.output_messages.0.message.contents.0.message_content."
 _MESSAGES = "llm.input_messages."
 _active: list["Tracing"] = []
 
@@ -182,6 +183,9 @@ def _as_sent(span: ReadableSpan) -> Mapping[str, Any]:
     calls = [made.call for made in turn.calls if made.span_id == span_id] if turn else []
     if not calls or attributes.get(KIND) != "LLM":
         return attributes
+    if calls[-1].thinking and f"{_FIRST_PART}type" not in attributes:
+        thought = {f"{_FIRST_PART}type": "reasoning", f"{_FIRST_PART}text": calls[-1].thinking}
+        attributes = {**attributes, **thought}
     messages = calls[-1].messages
     results = ((n, message) for n, message in enumerate(messages) if message.role == "tool")
     if not calls[-1].mends and all(
