@@ -1,13 +1,21 @@
-"""Lesson 16, against a real Phoenix."""
+"""Lesson 16. Only the test of its traces needs a real Phoenix."""
 
+import ast
+from math import comb
 import re
 
+from agent_lessons.commands.exercises.experiments import ExperimentServer
 from agent_lessons.testing import Reply
-from harness import call, phoenix_get, phoenix_url, said, until
+from harness import call, path_of, phoenix_get, phoenix_url, said, until
 import httpx2
+from providers import PROFILES
 import pytest
 
-pytestmark = pytest.mark.slow
+
+@pytest.fixture
+def server():
+    with ExperimentServer() as scripted:
+        yield scripted
 
 
 @pytest.fixture
@@ -17,34 +25,79 @@ def traced(course, real_phoenix):
 
 
 def model(request):
-    """It guesses Porto's fare, looks up Braga's, and spells out 7, which only its judge accepts."""
+    """It guesses Porto's fare, and spells out 46, which only its judge accepts."""
     *earlier, last = said(request)
     if last.startswith("Reply:"):
-        return "No." if "Where to?" in last else "Yes."
+        return "No." if "Pardon?" in last else "**Yes.**"
     if request["messages"][-1]["role"] == "tool":
         return f"It is {last}."
-    if last == "How much is the ticket?":
-        return call("get_fare", city="Braga") if earlier else "Where to?\x1b[2J"
-    return "27 euros." if "Porto" in last else "Seven." if "week" in last else "Enjoy it."
+    follow_ups = {
+        "How much is the ticket?": call("get_fare", city="Braga"),
+        "And for two people?": "Forty-six.",
+        "What is my name?": "Ada.",
+    }
+    if last in follow_ups:
+        return follow_ups[last] if earlier else "Pardon?\x1b[2J"
+    return call("get_fare", city="Faro") if "Faro" in last else "27 euros."
 
 
-def test_replies_and_tools_are_scored_judged_and_linked_to_their_traces(traced, server):
+def test_replies_and_tools_are_scored_and_judged_and_luck_is_named(course, server):
+    server.respond = model
+    result = course.run("16")
+    assert result.status == 0
+    stateless, stateful = result.out.split("\nstateless\n")[1].split("\nstateful\n")
+    assert stateless.startswith("  reply: 1/4\n  tools: 2/4\n  judge: 1/4\n")
+    assert stateful.startswith("  reply: 3/4\n  tools: 3/4\n  judge: 4/4\n")
+    assert "(failed: reply, tools, judge)\n    said 'Pardon?\\x1b[2J', called []" in stateless
+    assert "Porto?  (failed: tools)\n    said '27 euros.'" in stateful
+    assert "people?  (failed: reply)\n    said 'Forty-six.'" in stateful
+    assert "agree on 3 of 4 replies" in stateful
+    assert "stateful 2, stateless 0" in stateful
+    assert stateful.endswith("50% of the time.\nSo this may be chance.\n")
+    assert {made.agent for turn in course.turns() for made in turn.calls} == {
+        "Stateless",
+        "Stateful",
+        "Judge",
+    }
+
+
+def test_six_wins_and_no_loss_are_unlikely_to_be_chance(course, server):
+    server.respond = model
+    more = 'CASES = [*[(["I am Ada.", "What is my name?"], "Ada", [])] * 4,'
+    result = course.run(course.edited("16", "CASES = [", more))
+    assert result.out.endswith("3% of the time.\nSo this is unlikely to be chance.\n")
+
+
+@pytest.mark.parametrize(
+    ("wins", "losses", "chance"), [(0, 0, 1), (3, 3, 1), (5, 0, 2 / 32), (1, 9, 22 / 1024)]
+)
+def test_the_chance_is_the_two_sided_sign_tests(wins, losses, chance):
+    module = ast.parse(path_of("16").read_text(encoding="utf-8"))
+    module.body = [node for node in module.body if getattr(node, "name", "") == "chance_of"]
+    exec(compile(module, "16", "exec"), names := {"comb": comb})
+    assert names["chance_of"](wins, losses) == chance
+
+
+def test_a_call_that_a_retry_or_a_mend_cured_is_scored(course, server):
+    server.provider, server.respond = PROFILES["OpenAI"](), model
+    server.script.append(Reply("Slow down", status=429, once=True))
+    result = course.run("16")
+    assert (result.status, "stateful 2, stateless 0" in result.out) == (0, True)
+    assert sum(made.failed for made in course.turns()[0].calls) == 2
+
+
+@pytest.mark.slow
+def test_each_result_and_each_judgement_links_to_its_trace(traced, server):
     server.respond = model
     result = traced.run("16", LESSONS_USER="scored")
     assert result.status == 0
-    stateless, stateful = result.out.split("\nstateless: ")[1].split("\nstateful: ")
-    assert stateless.startswith("reply 1/3, tools 1/3, judge 2/3\n")
-    assert stateful.startswith("reply 2/3, tools 2/3, judge 3/3\n")
-    assert "(failed: reply, tools, judge)\n    said 'Where to?\\x1b[2J', called []" in stateless
-    assert "Porto?  (failed: tools)\n    said '27 euros.'" in stateful
-    assert "week?  (failed: reply)\n    said 'Seven.'" in stateful
-    assert "agree on 4 of 6 replies" in stateful
+    assert f"Traces: {phoenix_url(traced)}/datasets\n" in result.err
 
     url, dataset = phoenix_url(traced), re.search(r"/datasets/(.+)/experiments", result.out)[1]
     experiments, was_sent_braga = phoenix_get(url, f"datasets/{dataset}/experiments"), {}
     for experiment in experiments:
         runs = httpx2.get(f"{url}/v1/experiments/{experiment['id']}/json").json()
-        assert [len(run["annotations"]) for run in runs] == [3, 3, 3]
+        assert [len(run["annotations"]) for run in runs] == [3] * 4
         [braga] = [run for run in runs if run["reference_output"]["answer"] == "34"]
 
         def asked(project=experiment["project_name"], trace=braga["trace_id"]):
@@ -56,7 +109,7 @@ def test_replies_and_tools_are_scored_judged_and_linked_to_their_traces(traced, 
     assert was_sent_braga == {"stateless": False, "stateful": True}
 
     logged = traced.turns()
-    assert len({turn.trace_id for turn in logged}) == len(logged) == 2 * (4 + 3)  # with the judge's
+    assert len({turn.trace_id for turn in logged}) == len(logged) == 2 * (7 + 4)  # with the judge's
     judged = [note["trace_id"] for note in runs[0]["annotations"]]
     until(lambda: phoenix_get(url, "projects/evaluators/spans", trace_id=judged))
 
@@ -65,12 +118,3 @@ def test_replies_and_tools_are_scored_judged_and_linked_to_their_traces(traced, 
     assert not phoenix_get(url, f"datasets/{dataset}/experiments")
     assert not any(phoenix_get(url, f"projects/{e['project_name']}") for e in experiments)
     assert not phoenix_get(url, "projects/evaluators/spans", trace_id=judged)
-
-
-def test_a_refused_key_stops_the_lesson_and_is_not_scored_as_a_reply(traced, server):
-    server.respond = lambda _: Reply("Key 27 is wrong", status=401)
-    result = traced.run("16", LESSONS_USER="refused")
-    assert (result.status, len(server.requests)) == (1, 1)
-    assert "Key 27 is wrong" in result.err
-    assert "stateless:" not in result.out
-    traced.lessons("reset", "--lesson", "16", "--yes", LESSONS_USER="refused")

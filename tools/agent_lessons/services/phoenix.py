@@ -5,6 +5,7 @@ import os
 import re
 import sqlite3
 import time
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from agent_lessons import console
@@ -12,6 +13,9 @@ from agent_lessons.errors import LessonError, UsageError
 from agent_lessons.services.background import Service, free_port, port_is_taken
 from agent_lessons.services.phoenix_api import PhoenixApi
 from agent_lessons.settings import Settings, make_folder
+
+if TYPE_CHECKING:
+    from phoenix.client import Client
 
 START_SECONDS = 300
 _SECRET = re.compile("_KEY|_TOKEN$|SECRET|PASSWORD", re.IGNORECASE)
@@ -81,6 +85,26 @@ def ensure_ready(settings: Settings) -> None:
                     return
                 time.sleep(0.3)
     raise LessonError(why_absent(settings))
+
+
+def client(settings: Settings) -> "Client":
+    """Phoenix's own client, except that one of our errors or Ctrl-C ends an experiment."""
+    with console.working("Loading Phoenix's client"):
+        from phoenix.client import Client
+        from phoenix.client.resources import experiments
+
+    vars(experiments)["_print_experiment_error"] = _stop_or_name
+    return Client(base_url=settings.phoenix_url, api_key=settings.phoenix_key)
+
+
+def _stop_or_name(error: BaseException, *, kind: str, **_: object) -> None:
+    """Phoenix would print a traceback, try the case three more times, and go on to the next."""
+    if not isinstance(error, Exception):
+        raise error
+    if isinstance(error, LessonError):
+        console.complain(str(error))
+        raise SystemExit(1)  # Phoenix catches any Exception
+    console.complain(f"The {kind} raised {type(error).__name__}: {error}")
 
 
 def reclaim_space(settings: Settings) -> None:

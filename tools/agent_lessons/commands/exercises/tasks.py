@@ -307,14 +307,16 @@ def _smaller_window(trial: Trial) -> None:
 def _stricter_evaluator(trial: Trial) -> None:
     verdicts = {
         "Porto": {"It costs 127 euros.": "fail", "It costs \u20ac27, one way.": "pass"},
-        "the ticket": {"34.": "pass", "It costs 340 euros.": "fail"},
-        "week": {"Not 17, but 7": "pass", "I do not know.": "fail"},
+        "the ticket": {"Not 134, but 34.": "pass", "It costs 340 euros.": "fail"},
     }
     replies = {words: cycle(texts) for words, texts in verdicts.items()}
 
     def respond(request: Json) -> str:
         asked = str(request["messages"][-1]["content"])
-        return next((next(texts) for words, texts in replies.items() if words in asked), "Yes.")
+        for words, texts in replies.items():
+            if words in asked and request.get("tools"):  # the judge has none
+                return next(texts)
+        return "Yes."
 
     scores = [score for score in trial.run(respond=respond).scores if score["name"] == "reply"]
     found = {score["output"].get("reply"): "pass" if score["score"] else "fail" for score in scores}
