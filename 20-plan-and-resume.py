@@ -3,7 +3,8 @@
 A long job needs a record of what is done. Session state is a dict that Agno saves with the session,
 and the tools here keep a to-do list in it. Agno also saves the run after each tool: a checkpoint.
 So a new process can carry on from there, and no tool that finished runs twice. A tool that was
-running may have had its effect and yet run again, so a real one should be safe to repeat.
+running may or may not have had its effect. The course tells you and the model so, and never runs
+it again without asking you. Agno alone would, so a real tool should be safe to repeat.
 
 Run
     uv run 20-plan-and-resume.py
@@ -14,7 +15,7 @@ Try
     After the first booking, press Ctrl-C or close the terminal. Then run it with --continue.
 
 Observe in Phoenix
-    - Each tool's result ends with the to-do list, so the model always knows what is left.
+    - Each tool's result is the to-do list, so the model always knows what is left.
     - The resumed run is a new trace. Its first request has the results from before the kill.
     - In the next turn, the list is in the system message.
 
@@ -23,51 +24,66 @@ Reset
 """
 
 from collections.abc import Iterator
-from typing import Any
+import json
 
-from agent_lessons import OpenAIChat, model_id, start
+from agent_lessons import OpenAIChat, model_id, show_step, start
 from agno.agent import Agent
 from agno.run import RunContext, RunStatus
 from openinference.instrumentation.agno import AgnoInstrumentor
 
 MOST_TOOL_CALLS = 12
-STREAM: dict[str, Any] = {"stream": True, "stream_events": True}
-INSTRUCTIONS = """You are a knowledgeable tutor who answers questions on every subject: art, \
-geography, science, anything. Answer in one sentence, from your own knowledge. If the user wants \
-tickets, always begin by calling write_plan with the cities. Then call book_ticket for each city \
-that is still to do. The plan so far: {todo}"""
+CITIES = ("Porto", "Faro", "Coimbra", "Braga")
+INSTRUCTIONS = """You are a railway's booking assistant. When the user asks for tickets, write a \
+plan of the cities that they name, and then book each one. Keep replies short.
+The plan so far: {todo}"""  # Agno fills this in from the session's state
 
 
 def todo_of(run_context: RunContext) -> dict[str, str]:
+    """Each city in the plan, and whether it is "to do" or "done"."""
     assert run_context.session_state is not None
     todo: dict[str, str] = run_context.session_state.setdefault("todo", {})
     return todo
 
 
+def still_to_do(todo: dict[str, str]) -> list[str]:
+    return [city for city in todo if todo[city] != "done"]
+
+
 def progress(todo: dict[str, str]) -> str:
     """The system prompt is not refreshed within a run, so each result carries the list."""
-    listed = ", ".join(
-        f"[{'x' if state == 'done' else ' '}] {city}" for city, state in todo.items()
-    )
-    left = [city for city, state in todo.items() if state != "done"]
-    return f"{listed}. " + (f"Now call book_ticket for {left[0]}." if left else "All are booked.")
+    return json.dumps(todo)
+
+
+def user_named(city: str, run_context: RunContext) -> bool:
+    messages = run_context.messages or []  # this turn's, and the history that was sent with it
+    lines = [str(message.content) for message in messages if message.role == "user"]
+    return any(city.lower() in line.lower() for line in lines)
 
 
 def write_plan(run_context: RunContext, cities: list[str]) -> str:
-    """Put cities on the to-do list."""  # Agno fills in run_context, and hides it from the model
-    todo = todo_of(run_context)
+    """Set the list of cities that are still to be booked. This books nothing."""
+    todo = todo_of(run_context)  # Agno fills in run_context, and hides it from the model
+    cities = [city.title() for city in cities]
+    for city in cities:  # a model wrote this list, so check it before you act on it
+        if city not in todo and not user_named(city, run_context):
+            raise ValueError(f"The plan is unchanged: the user did not ask for {city}.")
+        if city not in CITIES:
+            raise ValueError(f"The plan is unchanged: no trains go to {city}.")
+    for city in still_to_do(todo):  # the user may have had a change of mind
+        del todo[city]
     for city in cities:
-        todo.setdefault(city.title(), "to do")
+        todo.setdefault(city, "to do")  # a city that is done stays done
     return progress(todo)
 
 
 def book_ticket(run_context: RunContext, city: str) -> str:
-    """Book a train ticket to one city, and tick it off."""
-    todo, city = todo_of(run_context), city.title()
+    """Book one train ticket to a city that is in the plan, and mark it as done."""
+    todo = todo_of(run_context)
+    city = city.title()
     if city not in todo:  # the prompt only asks for a plan, and this insists on one
-        return "Not booked. First call write_plan, with every city."
+        raise ValueError(f"Not booked: {city} is not in the plan.")
     if todo[city] == "done":
-        return progress(todo)
+        raise ValueError(f"Not booked again: {city} is already done.")
     with (lesson.folder / "trip.txt").open("a", encoding="utf-8") as bookings:
         print(f"One ticket to {city!r}", file=bookings)
     todo[city] = "done"
@@ -91,13 +107,18 @@ with start(__file__, stores=True) as lesson:
     )
 
     def reply(line: str) -> Iterator[object]:
-        yield from agent.run(line, session_id=lesson.session_id, **STREAM)
+        return agent.run(line, stream=True, stream_events=True, session_id=lesson.session_id)
 
-    def carry_on(_: str) -> Iterator[object]:
-        yield from agent.continue_run(last, **STREAM)
+    def resume(run_id: str | None) -> Iterator[object]:
+        return agent.continue_run(
+            run_id=run_id, stream=True, stream_events=True, session_id=lesson.session_id
+        )
 
-    last = agent.get_last_run_output(lesson.session_id)
-    if last and last.input and last.status == RunStatus.running:  # it never got to its end
-        asked = last.input.input_content_string()
-        lesson.show(lesson.ask(carry_on, asked, max_tool_rounds=MOST_TOOL_CALLS))
+    if last := agent.get_last_run_output(lesson.session_id):
+        if last.input and last.status == RunStatus.running:  # it never got to its end
+            asked = last.input.input_content_string()
+            turn = lesson.ask(lambda _: resume(last.run_id), asked, max_tool_rounds=MOST_TOOL_CALLS)
+            lesson.show(turn)
+        elif left := still_to_do(agent.get_session_state(lesson.session_id)["todo"]):
+            show_step("Still to book", f"{', '.join(left)}. To go on with the plan, say so.")
     lesson.chat(reply, max_tool_rounds=MOST_TOOL_CALLS, read_ahead=True)

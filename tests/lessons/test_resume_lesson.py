@@ -9,14 +9,16 @@ from harness import call, of_kind, posix_only, said, system_of, until
 import pytest
 
 CITIES = ["Porto", "Faro", "Braga"]
+ASK = "Book Porto, Faro and Braga"
 
 
 def next_step(request):
-    """A model that does as the last result says."""
+    """A model that writes the plan, and books the first city that is still to do."""
     last = said(request)[-1]
     if request["messages"][-1]["role"] != "tool":
-        return call("write_plan", cities=CITIES) if last == "Book them" else "Fine."
-    return "Done." if "All are" in last else call("book_ticket", city=last.split()[-1].strip("."))
+        return call("write_plan", cities=CITIES) if last == ASK else "Fine."
+    left = [city for city, state in json.loads(last).items() if state == "to do"]
+    return call("book_ticket", city=left[0]) if left else "Done."
 
 
 def bookings(course):
@@ -28,7 +30,7 @@ def stopped_at(course, server, number, how, first=next_step):
     released = threading.Event()
     server.respond = lambda r: first(r) if len(server.requests) < number else str(released.wait(60))
     process = course.launch("20")
-    process.stdin.write(b"Book them\n")
+    process.stdin.write(f"{ASK}\n".encode())
     process.stdin.flush()
     until(lambda: len(server.requests) == number)
     process.send_signal(how)
@@ -40,9 +42,9 @@ def stopped_at(course, server, number, how, first=next_step):
 
 def test_the_list_is_shown_as_it_changes_and_is_in_the_next_system_prompt(course, server):
     server.respond = next_step
-    result = course.run("20", "Book them", "Thanks")
-    assert "Result: [ ] Porto, [ ] Faro, [ ] Braga" in result.err
-    assert "Result: [x] Porto, [x] Faro, [ ] Braga" in result.err
+    result = course.run("20", ASK, "Thanks")
+    assert said(server.requests[1])[-1] == '{"Porto": "to do", "Faro": "to do", "Braga": "to do"}'
+    assert 'Result: {"Porto": "done", "Faro": "done", "Braga": "to do"}' in result.err
     assert "Porto" not in system_of(server.requests[3])
     assert "'Braga': 'done'" in system_of(server.requests[5])
     course.run("20", flags=["--continue"])
@@ -78,6 +80,35 @@ def test_of_several_calls_in_one_reply_only_one_runs_before_a_checkpoint(course,
 def test_a_city_is_booked_only_if_the_plan_has_it_still_to_do(course, server):
     porto = call("book_ticket", city="porto")
     server.script += [porto, call("write_plan", cities=CITIES), porto, porto]
-    course.run("20", "Book them")
-    assert "First call write_plan" in said(server.requests[1])[-1]
+    course.run("20", ASK)
+    assert "Porto is not in the plan" in said(server.requests[1])[-1]
     assert bookings(course) == ["Porto"]
+
+
+def test_a_city_that_the_user_did_not_name_is_neither_planned_nor_booked(course, server):
+    server.script += [
+        call("write_plan", cities=["Porto", "Faro"]),
+        call("book_ticket", city="Faro"),
+        call("write_plan", cities=["Porto", "Madrid"]),
+        call("write_plan", cities=["Porto"]),
+        call("book_ticket", city="Porto"),
+    ]
+    course.run("20", "Book porto and madrid.")
+    assert "did not ask for Faro" in said(server.requests[1])[-1]
+    assert "no trains go to Madrid" in said(server.requests[3])[-1]
+    assert bookings(course) == ["Porto"]
+
+
+def test_a_new_plan_drops_what_was_left_and_keeps_what_was_done(course, server):
+    server.script += [call("write_plan", cities=CITIES), call("book_ticket", city="Porto"), "More?"]
+    server.script += [call("write_plan", cities=["Porto", "Coimbra"])]
+    course.run("20", ASK, "No, Coimbra in place of the other two")
+    assert json.loads(said(server.requests[4])[-1]) == {"Porto": "done", "Coimbra": "to do"}
+
+
+def test_after_a_failed_turn_and_one_more_line_it_says_what_is_left(stored, server):
+    server.script += [call("write_plan", cities=CITIES), call("book_ticket", city="Porto")]
+    server.script += [Reply("boom", status=400), "Hello."]
+    stored.run("20", ASK, "Hello")
+    assert "Still to book: Faro, Braga." in stored.run("20", flags=["--continue"]).err
+    assert (bookings(stored), len(server.requests)) == (["Porto"], 4)

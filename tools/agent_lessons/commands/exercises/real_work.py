@@ -58,18 +58,19 @@ def _third_expert(trial: Trial) -> None:
 
 @exercise(
     "20",
-    "Make book_ticket safe to repeat: a city that is already in trip.txt is ticked off, and is not "
-    "booked again.",
+    "Make book_ticket safe to repeat: a city that is already in trip.txt is marked as done, and is "
+    "not booked again.",
     "After a kill, the to-do list may be behind the file. So ask the file.",
 )
 def _safe_to_repeat(trial: Trial) -> None:
     plan = Reply(calls=[("write_plan", '{"cities": ["Porto", "Faro"]}')])
-    trial.run("Porto", script=[plan, tool_call("book_ticket", city="Porto")])
+    trial.run("Porto, then Faro", script=[plan, tool_call("book_ticket", city="Porto")])
     script = [tool_call("book_ticket", city=city) for city in ("Porto", "Faro")]
-    sent = trial.run("In a new session", script=[plan, *script])
+    sent = trial.run("In a new session: Porto, then Faro", script=[plan, *script])
     booked = re.findall("Porto|Faro", (trial.home / "files" / "trip.txt").read_text("utf-8"))
     expect("the cities in trip.txt", ["Porto", "Faro"], booked)
-    expect_in("the second result for Porto", "[x] Porto", sent.last(3))
+    result = sent.last(3).replace("[x] Porto", '"Porto": "done"')  # an older copy's form
+    expect_in("the second result for Porto", '"Porto": "done"', result)
 
 
 @exercise(
