@@ -10,6 +10,7 @@ from agent_lessons.commands.exercises.tasks import EXERCISES
 from agent_lessons.errors import LessonError
 from harness import ROOT, path_of
 import pytest
+from releases import FIRST, FOLDERS, SECOND, lesson_of
 
 ANSWERS = answers()
 MISTAKES = tomllib.loads((ROOT / "tests" / "exercise_mistakes.toml").read_text())
@@ -72,11 +73,15 @@ def test_only_a_right_answer_passes(tmp_path, lesson, kind):
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("forking")
-@pytest.mark.parametrize("lesson", [f"{n:02}" for n in range(2, 16)])
-def test_an_answer_written_for_the_first_release_still_passes(tmp_path, lesson):
-    released, file = ROOT / "tests" / "released", tmp_path / "answer.py"
-    file.write_bytes(next(released.glob(f"{lesson}-*.py")).read_bytes())
-    answer(file, tomllib.loads((released / "answers.toml").read_text("utf-8"))[lesson])
+@pytest.mark.parametrize(
+    ("release", "lesson"),
+    [*((FIRST, f"{n:02}") for n in range(2, 16)), *((SECOND, f"{n:02}") for n in range(2, 23))],
+)
+def test_an_answer_written_for_an_earlier_release_still_passes(tmp_path, release, lesson):
+    file = tmp_path / "answer.py"
+    file.write_bytes(lesson_of(release, lesson).read_bytes())
+    old = tomllib.loads((FOLDERS[release] / "answers.toml").read_text("utf-8"))[lesson]
+    answer(file, old if release == FIRST else old["edits"])
     with trial.trial_of(file) as attempt:
         assert EXERCISES[lesson].check(attempt) is None
 
