@@ -22,8 +22,6 @@ Reset
     uv run tools/reset_data.py --lesson 07
 """
 
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from typing import Literal
 
 from agent_lessons import TurnFailed, client_limits, model_id, start
@@ -87,12 +85,5 @@ def extract(client: OpenAI, line: str) -> str:
 if __name__ == "__main__":
     with start(__file__) as lesson:
         OpenAIInstrumentor().instrument()
-        extractor = partial(extract, OpenAI(**client_limits()))
-        if lesson.interactive:
-            lesson.chat(extractor)
-        else:
-            # Four lines are worked on at once. One printer shows their results in order.
-            with ThreadPoolExecutor(4) as workers, ThreadPoolExecutor(1) as printer:
-                for line in lesson.lines():
-                    pending = workers.submit(lesson.ask, extractor, line)
-                    printer.submit(lambda turn: lesson.show(turn.result()), pending)
+        client = OpenAI(**client_limits())
+        lesson.chat(lambda line: extract(client, line), at_once=4)  # if the lines are piped in

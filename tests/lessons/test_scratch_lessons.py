@@ -241,7 +241,7 @@ def test_07_gives_a_refusals_own_words(course, server):
     server.script.append(Reply(raw=json.dumps({"choices": [choice]})))
     result = course.run("07", "Something nasty")
     assert (result.status, result.out) == (1, "")
-    assert "I will not read that." in result.err
+    assert "I will not read that" in result.err
     assert "JSON" not in result.err
 
 
