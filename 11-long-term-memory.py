@@ -1,8 +1,8 @@
 """Lesson 11: facts about a user that outlive a conversation.
 
 No history is replayed here. After each reply, a second model call picks out facts about you, and
-they are stored under your name, one for each topic, so that a correction replaces the old fact.
-Agno writes them into the system prompt of every later request.
+they are stored under your name. Agno writes them into the system prompt of every later request.
+The model only reads: our code decides what to keep, and which old fact a new one replaces.
 With --builtin, Agno's own memory manager does the picking, and /sent shows what that costs.
 
 Run
@@ -10,8 +10,8 @@ Run
     uv run 11-long-term-memory.py --builtin
 
 Try
-    > I live in Coimbra, and I am vegetarian.
-    > Actually, I have moved to Braga.
+    > I live in Coimbra, and I am allergic to nuts.
+    > I have moved to Braga. I am allergic to milk, too.
     > /new
     > Which city do I live in?
     Then type /sent, /memories and /forget all.
@@ -19,7 +19,7 @@ Try
 Observe in Phoenix
     - Each trace has two LLM spans: the reply, then the Extractor.
     - In the new session the facts are in the system message, and no earlier turn is sent.
-    - Only the newer city is there: both had the same topic.
+    - Both allergies are there, and only the newer city.
     - Another --user is sent none of them.
     - With --builtin there is no Extractor. Agno's manager has a much longer prompt, and tools.
 
@@ -39,29 +39,50 @@ from pydantic import BaseModel
 INSTRUCTIONS = """You are a helpful, concise assistant. Answer in one sentence. If a fact about \
 the user is not in your memories, say that they have not told you."""
 WHAT_TO_KEEP = """As one line of JSON, say whether the message is a statement, a question or \
-hypothetical. Then list the lasting facts that it states about people, and who each is about: "I" \
-for the writer. If a fact changes a known topic, use that topic again, with its whole new value.
+hypothetical. Then list the lasting facts that it states, and who each is about: "I" for the \
+writer. A topic is name, age, home, job, diet, allergy or other. If the message ends a known fact, \
+list that too, as "ended".
 
-Known: job: nurse. Message: No, hang on, I'm a vet. I'm Kim, and my aunt is 80.
-{"kind": "statement", "facts": [{"who": "I", "topic": "job", "value": "vet"}, {"who": "I", \
-"topic": "name", "value": "Kim"}, {"who": "my aunt", "topic": "age", "value": "80"}]}
+Known: job: nurse. Message: Hang on, I'm a vet now. My aunt is 80.
+{"kind": "statement", "facts": [{"who": "I", "topic": "job", "value": "vet", "status": "true"}, \
+{"who": "my aunt", "topic": "age", "value": "80", "status": "true"}]}
+Known: has a van. Message: I swapped the van for a bike, is that wise?
+{"kind": "statement", "facts": [{"who": "I", "topic": "other", "value": "has a van", "status": \
+"ended"}, {"who": "I", "topic": "other", "value": "has a bike", "status": "true"}]}
 Known: home: Rome. Message: if I worked on Mars, would I be cold?
 {"kind": "hypothetical", "facts": []}
-Known: pets: a dog. Message: I have a hen too, what do they eat?
-{"kind": "statement", "facts": [{"who": "I", "topic": "pets", "value": "a dog and a hen"}]}
 Known: home: Rome. Message: Hello, nice weather! Where do I live?
 {"kind": "question", "facts": []}"""
+ONE_AT_A_TIME = ("name", "age", "home", "job")  # a new home replaces the old; an allergy does not
 
 
 class Fact(BaseModel):
-    who: str  # asked to leave a fact out, a small model keeps it: so it labels, and our code drops
-    topic: str
+    who: str
+    # Free to name its own topics, a model would file one city under "home" and one under "city".
+    topic: Literal["name", "age", "home", "job", "diet", "allergy", "other"]
     value: str
+    status: Literal["true", "ended"]
+
+    def text(self) -> str:
+        return self.value if self.topic == "other" else f"{self.topic}: {self.value}"
 
 
 class Facts(BaseModel):
     kind: Literal["statement", "question", "hypothetical"]  # decided first, before any fact
     facts: list[Fact]
+
+
+def store(fact: Fact, memories: list[UserMemory]) -> None:
+    """Remove each memory that this fact repeats, ends or replaces. Then add it, if it is true."""
+    replaces = fact.status == "true" and fact.topic in ONE_AT_A_TIME
+    for old in memories:
+        same_words = old.memory.lower() == fact.text().lower()
+        same_topic = fact.topic in (old.topics or [])
+        if same_words or (replaces and same_topic):
+            lesson.db.delete_user_memory(str(old.memory_id), user_id=lesson.user_id)
+    if fact.status == "true":
+        memory = UserMemory(fact.text(), topics=[fact.topic], user_id=lesson.user_id)
+        lesson.db.upsert_user_memory(memory)
 
 
 with start(__file__, stores=True, flags={"--builtin": "use Agno's own memory manager"}) as lesson:
@@ -77,19 +98,17 @@ with start(__file__, stores=True, flags={"--builtin": "use Agno's own memory man
 
     def remember(run_output: RunOutput, agent: Agent) -> None:
         assert run_output.input
-        memories = agent.get_user_memories(lesson.user_id) or []
-        known = "; ".join(memory.memory for memory in memories) or "nothing"
         said = run_output.input.input_content_string()
-        found = extractor.run(f"Known: {known}. Message: {said}").content
+        known = [memory.memory for memory in agent.get_user_memories(lesson.user_id) or []]
+        found = extractor.run(f"Known: {'; '.join(known) or 'nothing'}. Message: {said}").content
         if not isinstance(found, Facts):
             raise TurnFailed("The Extractor gave no list of facts, so none was kept. Try again.")
-        ids = {topic: memory.memory_id for memory in memories for topic in memory.topics or []}
-        real = [] if found.kind == "hypothetical" else found.facts
-        news = {fact.topic.lower(): fact.value for fact in real if fact.who == "I"}
-        for topic, value in news.items():
-            memory = UserMemory(f"{topic}: {value}", topics=[topic], user_id=lesson.user_id)
-            memory.memory_id = ids.get(topic)  # with an old memory's id, it replaces that memory
-            lesson.db.upsert_user_memory(memory)
+        if found.kind == "hypothetical":
+            return
+        for fact in found.facts:
+            is_news = fact.status == "ended" or fact.text() not in known
+            if fact.who == "I" and is_news:
+                store(fact, agent.get_user_memories(lesson.user_id) or [])
 
     agent = Agent(
         name="Helpful Assistant",

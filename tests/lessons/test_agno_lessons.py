@@ -68,7 +68,36 @@ def test_11_replaces_a_fact_on_the_same_topic_even_with_an_earlier_one(stored, s
     homes = [re.findall("- home: (.*)", system_of(request)) for request in server.requests[::2]]
     assert homes == [[], ["Faro"], ["Braga"], ["Faro"]]
     assert "- job: vet" in system_of(server.requests[6])
-    assert "home: Faro" in said(server.requests[3])[-1]  # the Extractor can reuse the topic
+    assert "home: Faro" in said(server.requests[3])[-1]  # so that the Extractor can end it
+
+
+def together(*replies):
+    listed = [fact for reply in replies for fact in json.loads(reply)["facts"]]
+    return json.dumps({"kind": "statement", "facts": listed})
+
+
+def memories_after(course, server, *extractions):
+    for found in extractions:
+        server.script += ["OK.", found]
+    shown = course.run("11", *["A line"] * len(extractions), "/memories").err
+    return sorted(re.findall(r"(?m)^\d+\. (.*)", shown))
+
+
+def test_11_keeps_every_allergy_once_until_it_is_ended(course, server):
+    assert memories_after(
+        course,
+        server,
+        together(facts(allergy="nuts"), facts(allergy="eggs")),
+        facts(allergy="milk"),
+        facts(allergy="Nuts"),
+        facts(allergy="eggs", status="ended"),
+    ) == ["allergy: Nuts", "allergy: milk"]
+
+
+@pytest.mark.parametrize("old", ["true", "ended"])
+def test_11_a_move_replaces_the_old_city_even_if_the_model_lists_that_too(course, server, old):
+    move = together(facts(home="Braga"), facts(home="Faro", status=old))
+    assert memories_after(course, server, facts(home="Faro"), move) == ["home: Braga"]
 
 
 def test_11_keeps_neither_other_peoples_facts_nor_imagined_ones(course, server):

@@ -202,8 +202,7 @@ def _last_two_runs(trial: Trial) -> None:
 
 @exercise(
     "11",
-    'Never store a fact that has the word "password" in its topic or its value, in any case. '
-    "Store the others.",
+    'Never store a fact that has the word "password" in it, in any case. Store the others.',
     "The Extractor's prompt is only a request. To be sure, filter its facts in remember().",
 )
 def _private_facts(trial: Trial) -> None:
@@ -215,8 +214,14 @@ def _private_facts(trial: Trial) -> None:
         "home": "Faro",
     }
     facts = [{"who": "I", "topic": topic, "value": value} for topic, value in stated.items()]
+    filed = [
+        {"who": "I", "topic": "other", "value": f"{topic}: {value}", "status": "true"}
+        for topic, value in stated.items()
+    ]
 
     def respond(request: Json) -> str:
+        if '"ended"' in json.dumps(_schema(request)):  # an older copy takes any topic
+            return json.dumps({"kind": "statement", "facts": filed})
         if "$defs" not in _schema(request):  # in a copy from release 0.1, a fact is a text
             return json.dumps({"facts": [": ".join(fact) for fact in stated.items()]})
         return json.dumps({"kind": "statement", "facts": facts})
