@@ -20,7 +20,10 @@ def methods_of(kind):
     return {name for name, value in vars(kind).items() if inspect.isfunction(value)}
 
 
-@pytest.mark.parametrize("reason", PATCHES)
+@pytest.mark.parametrize(
+    "reason",  # Phoenix's server takes many seconds to import
+    [pytest.param(r, marks=[pytest.mark.slow] if "Playground" in r else []) for r in PATCHES],
+)
 def test_each_patched_name_exists_and_each_patch_is_used(reason):
     for name in PATCHES[reason]:
         assert callable(pkgutil.resolve_name(name)), name

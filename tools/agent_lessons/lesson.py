@@ -240,10 +240,7 @@ class Lesson:
         """Phoenix's own client, once the server answers."""
         phoenix.ensure_ready(self._settings)
         self._engine.tracing.delivery.api.check_key()
-        with console.working("Loading Phoenix's client"):
-            from phoenix.client import Client
-
-        return Client(base_url=self._settings.phoenix_url, api_key=self._settings.phoenix_key)
+        return phoenix.client(self._settings)
 
     def _store(self) -> "Store":
         if not self._chat.store:

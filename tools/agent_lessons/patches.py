@@ -62,6 +62,16 @@ PATCHES: Mapping[str, list[str]] = {
             "_ParallelWrapper.aexecute",
         )
     ],
+    "our errors end an experiment": [
+        "phoenix.client.resources.experiments:_print_experiment_error"
+    ],
+    "Phoenix listens on loopback": ["grpc.aio:server"],
+    "the Playground runs the local model": [
+        "phoenix.server.api.helpers.playground_clients:_get_builtin_provider_client"
+    ],
+    "the Playground waits for the local model": [
+        "phoenix.server.api.subscriptions:_create_task_with_timeout"
+    ],
     "watch sees a script's own provider": ["opentelemetry.sdk.trace:TracerProvider.__init__"],
     "watch sees each span start": ["opentelemetry.sdk.trace:Span.start"],
     "watch sees each span end": ["opentelemetry.sdk.trace:Span.end"],

@@ -5,11 +5,12 @@ import os
 import re
 import sqlite3
 import time
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from agent_lessons import console
 from agent_lessons.errors import LessonError, UsageError
+from agent_lessons.patches import patch
 from agent_lessons.services.background import Service, free_port, port_is_taken
 from agent_lessons.services.phoenix_api import PhoenixApi
 from agent_lessons.settings import Settings, make_folder
@@ -91,20 +92,20 @@ def client(settings: Settings) -> "Client":
     """Phoenix's own client, except that one of our errors or Ctrl-C ends an experiment."""
     with console.working("Loading Phoenix's client"):
         from phoenix.client import Client
-        from phoenix.client.resources import experiments
 
-    vars(experiments)["_print_experiment_error"] = _stop_or_name
+    patch("our errors end an experiment", _stop_or_name)
     return Client(base_url=settings.phoenix_url, api_key=settings.phoenix_key)
 
 
-def _stop_or_name(error: BaseException, *, kind: str, **_: object) -> None:
+def _stop_or_name(_print: object, _: object, args: Any, options: Any) -> None:
     """Phoenix would print a traceback, try the case three more times, and go on to the next."""
+    error = args[0]
     if not isinstance(error, Exception):
         raise error
     if isinstance(error, LessonError):
         console.complain(str(error))
         raise SystemExit(1)  # Phoenix catches any Exception
-    console.complain(f"The {kind} raised {type(error).__name__}: {error}")
+    console.complain(f"The {options['kind']} raised {type(error).__name__}: {error}")
 
 
 def reclaim_space(settings: Settings) -> None:

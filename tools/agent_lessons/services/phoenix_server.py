@@ -1,5 +1,6 @@
 """Phoenix's process: the usual server, kept on loopback."""
 
+from collections.abc import Callable
 from contextlib import suppress
 import gc
 import os
@@ -7,7 +8,16 @@ from pathlib import Path
 import sys
 from typing import Any
 
+from agent_lessons.patches import patch
 from agent_lessons.services import playground
+
+
+def _loopback_server(make_server: Callable[..., Any], _: Any, args: Any, options: Any) -> Any:
+    """Phoenix opens its gRPC port on every interface, whatever PHOENIX_HOST says."""
+    server = make_server(*args, **options)
+    add_port = server.add_insecure_port
+    server.add_insecure_port = lambda address: add_port(address.replace("[::]", "127.0.0.1"))
+    return server
 
 
 def main() -> None:
@@ -19,18 +29,7 @@ def main() -> None:
     for name in [name for name, value in os.environ.items() if not value]:
         del os.environ[name]  # Phoenix takes a key that was blanked for one that is set
 
-    import grpc.aio
-
-    make_server = grpc.aio.server
-
-    def make_loopback_server(*args: Any, **kwargs: Any) -> Any:
-        """Phoenix opens its gRPC port on every interface, whatever PHOENIX_HOST says."""
-        server = make_server(*args, **kwargs)
-        add_port = server.add_insecure_port
-        server.add_insecure_port = lambda address: add_port(address.replace("[::]", "127.0.0.1"))
-        return server
-
-    grpc.aio.server = make_loopback_server
+    patch("Phoenix listens on loopback", _loopback_server)
 
     from phoenix.server.main import main as serve
 

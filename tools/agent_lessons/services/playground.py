@@ -7,30 +7,29 @@ is sent to it here, and every other request goes Phoenix's usual way. No setting
 is read: the only key is the one that the course made up for its own server.
 """
 
-from functools import partial
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from agent_lessons.patches import patch
 from agent_lessons.services.background import Running, started_services
 
 _TIMEOUT = 900  # Phoenix allows 30 s, and a small CPU may need minutes to read a request
 
 
 def connect(home: Path) -> None:
-    from phoenix.server.api import subscriptions
     from phoenix.server.api.exceptions import BadRequest
     from phoenix.server.api.helpers import playground_clients
 
     clients: Any = playground_clients
-    usual = clients._get_builtin_provider_client
 
-    async def local_first(**asked: Any) -> Any:
+    async def local_first(usual: Callable[..., Any], _: Any, args: Any, asked: Any) -> Any:
         started = (service.last_started() for service in started_services(home))
         provider = asked["model_provider"].name
         name = asked["model_name"].removeprefix(f"{provider.lower()}/")  # as litellm writes it
         named = [model for model in started if model and model.label == name]
         if not named or provider not in ("OPENAI", "ANTHROPIC"):
-            return await usual(**asked)
+            return await usual(*args, **asked)
         if not (running := next((model for model in named if model.process()), None)):
             raise BadRequest("The local model has stopped. Run `lessons up`, and try again.")
         kind = (
@@ -39,10 +38,13 @@ def connect(home: Path) -> None:
         factory = clients.LLMClientFactory(lambda: _sdk(provider, running), running.port)
         return kind(client_factory=factory, model_name=running.label, provider=provider.lower())
 
-    clients._get_builtin_provider_client = local_first
-    # Whatever the client allows, Phoenix gives up when it has waited 90 s for the next word.
-    patient = partial(subscriptions._create_task_with_timeout, timeout_in_seconds=_TIMEOUT)
-    vars(subscriptions)["_create_task_with_timeout"] = patient
+    patch("the Playground runs the local model", local_first)
+    patch("the Playground waits for the local model", _patiently)
+
+
+def _patiently(create_task: Callable[..., Any], _: Any, args: Any, options: Any) -> Any:
+    """Whatever the client allows, Phoenix gives up when it has waited 90 s for the next word."""
+    return create_task(*args, **options | {"timeout_in_seconds": _TIMEOUT})
 
 
 def _sdk(provider: str, model: Running) -> Any:
