@@ -134,7 +134,7 @@ def _hidden_lines(source: str, tree: ast.Module) -> set[int]:
                 has_begun = bool(line.strip())
                 if line.lstrip().startswith("assert"):
                     marked.add(number)
-    can_hide = [node for node in ast.walk(tree) if isinstance(node, ast.Assert)]
+    can_hide: list[ast.stmt] = [node for node in ast.walk(tree) if isinstance(node, ast.Assert)]
     can_hide += [node for node in _statements(tree) if not isinstance(node, _DEFINITIONS)]
     return {n for node in can_hide if marked & _lines(node) for n in _lines(node)}
 
