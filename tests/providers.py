@@ -5,6 +5,7 @@ issue on GitHub that quotes the server. Where a source is silent, a profile keep
 """
 
 import hashlib
+from itertools import pairwise
 import json
 import re
 
@@ -20,6 +21,8 @@ class Profile(Provider):
     def read(self, request):
         if refusal := self.objection(request):
             return refusal
+        if waiting := unanswered(request):  # every hosted provider refuses this, in its own words
+            return Reply(f"These tool calls are not followed by results: {waiting}", status=400)
         if (size := tokens_in(request)) > self.context:
             return self.overflow(self.too_long.format(size=size, limit=self.context))
         return request
@@ -228,7 +231,8 @@ class Groq(Profile):
 class Mistral(Profile):
     """A model that reasons. Its parts are from microsoft/agent-framework#6978; the refusals from
     mistralai/mistral-vibe#1075, charmbracelet/crush#1590, editor-code-assistant/eca#231 and
-    Portkey's error library; the last chunk from the test fixtures of a client.
+    Portkey's error library; the order of roles from datapizza-labs/datapizza-ai#98; the last chunk
+    from the test fixtures of a client.
     Not confirmed: whether it refuses stream_options. Here it does not."""
 
     too_long = (
@@ -236,6 +240,9 @@ class Mistral(Profile):
     )
 
     def objection(self, request):
+        if ("tool", "user") in pairwise(message["role"] for message in request["messages"]):
+            more = {"type": "invalid_request_message_order", "code": "3230"}
+            return refused(self.error(400, "Unexpected role 'user' after role 'tool'") | more)
         extras = [[name] for name in ("store", "max_completion_tokens") if name in request]
         for n, message in enumerate(request["messages"]):
             if "reasoning_content" in message:
@@ -419,6 +426,11 @@ PROFILES = {
 }
 
 
+def use(provider, course, server):
+    server.provider = PROFILES[provider]()
+    course.env.update(server.settings())
+
+
 def openai_error(words, param=None, code=None):
     error = {"message": words, "type": "invalid_request_error", "param": param, "code": code}
     return {"error": error}
@@ -434,6 +446,15 @@ def without(request, name):
 
 def calls(message):
     return message.get("tool_calls") or []
+
+
+def unanswered(request):
+    waiting = set()
+    for message in request["messages"]:
+        if waiting and message["role"] != "tool":
+            break
+        waiting = (waiting - {message.get("tool_call_id")}) | {c["id"] for c in calls(message)}
+    return waiting
 
 
 def this_turn(request):

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from agent_lessons.settings import NAMES, addresses
 from agent_lessons.testing import Reply
 from harness import ROOT, booking, call, facts, roles, roots, said, text_of
-from providers import PROFILES, THOUGHT, calls
+from providers import PROFILES, THOUGHT, calls, use
 import pytest
 
 LONG_LINES = [
@@ -34,11 +34,6 @@ def each_provider(quick=()):
     """Each case starts a lesson, so the quick tests take only one or two of each kind of quirk."""
     marked = [pytest.param(n, marks=[] if n in quick else pytest.mark.slow) for n in PROFILES]
     return pytest.mark.parametrize("provider", marked)
-
-
-def use(provider, course, server):
-    server.provider = PROFILES[provider]()
-    course.env.update(server.settings())
 
 
 def agent_with_tools_and_history(course):
@@ -87,6 +82,22 @@ def test_a_chat_tools_and_an_overflow_from_scratch(provider, course, server):
 @each_provider(quick=["Gemini", "DeepSeek", "OpenRouter"])
 def test_a_chat_tools_and_an_overflow_in_agno(provider, course, server):
     converse(provider, course, server, agent_with_tools_and_history(course), "get_fare")
+
+
+@each_provider(quick=["Mistral"])
+@pytest.mark.parametrize("tool", ["lookup", "get_fare"], ids=["from scratch", "in Agno"])
+def test_a_chat_goes_on_after_a_turn_that_ended_at_a_tools_result(provider, course, server, tool):
+    use(provider, course, server)
+    server.script += [call(tool, city="Porto"), Reply("No credit", status=400), "27.", "Bye."]
+    with course.driven("06" if tool == "lookup" else agent_with_tools_and_history(course)) as chat:
+        failed, *later = (chat.say(line) for line in ("To Porto?", "Well?", "Thanks"))
+    assert (bool(failed.error), [turn.reply for turn in later]) == (True, ["27.", "Bye."])
+    is_strict = provider == "Mistral"
+    for turn in later:
+        sent = turn.calls[-1]
+        assert roles(sent.request)[3:5] == ["tool", "assistant" if is_strict else "user"]
+        assert any("after a tool's result" in mend for mend in sent.mends) == is_strict
+    assert (len(later[-1].calls), later[-1].calls[0].dropped) == (1, ())
 
 
 @each_provider(quick=["DeepSeek"])

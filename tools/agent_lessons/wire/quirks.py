@@ -76,6 +76,17 @@ def _with_short_ids(body: Json) -> Json:
     return body | {"messages": messages}
 
 
+def _with_every_turn_answered(body: Json) -> Json:
+    """A turn that failed after a tool had run ends in that tool's result."""
+    messages: list[Json] = []
+    for message in body["messages"]:
+        if messages and (messages[-1].get("role"), message.get("role")) == ("tool", "user"):
+            messages.append({"role": "assistant", "content": _NO_REPLY})
+        messages.append(message)
+    return body | {"messages": messages}
+
+
+_NO_REPLY = "(This turn ended before I could reply.)"
 _NO_FORMAT = r"response_format( type|\.)|not support.*(json_schema|json_object|response.format)"
 # The gentlest mend comes first. A later one is tried if the server still refuses.
 _QUIRKS = (
@@ -114,6 +125,12 @@ _QUIRKS = (
         lambda body: _format(body) == "json_object",
         lambda body: {name: body[name] for name in body if name != "response_format"},
         "left out response_format, because this model refuses json_object",
+    ),
+    Quirk(
+        "Unexpected role 'user' after role 'tool'|roles must alternate",
+        lambda body: "messages" in body and _with_every_turn_answered(body) != body,
+        _with_every_turn_answered,
+        f'put "{_NO_REPLY}" after a tool\'s result, because this server demands a reply there',
     ),
     Quirk(
         "reasoning_content.*passed back",
