@@ -11,6 +11,7 @@ import re
 
 from agent_lessons.testing import Provider, Reply, tokens_in
 
+CLAUDE = "scripted-claude"  # it marks a request on Anthropic's own API
 THOUGHT = "Let me weigh that up."
 
 
@@ -53,7 +54,7 @@ class Profile(Provider):
 
 
 class OpenAI(Profile):
-    """GPT-5.6. BerriAI/litellm#34569 and ItzCrazyKns/Vane#1173; the overflow from public logs."""
+    """GPT-5.6. BerriAI/litellm#34569 and ItzCrazyKns/Vane#1173; the rest from public logs."""
 
     too_long = (
         "Input tokens exceed the configured limit of {limit} tokens. "
@@ -68,6 +69,12 @@ class OpenAI(Profile):
                 "reasoning_effort to 'none'."
             )
             return refused(openai_error(words, param="reasoning_effort"))
+        if "max_tokens" in request and request["model"] != CLAUDE:
+            words = (
+                "Unsupported parameter: 'max_tokens' is not supported with this model. "
+                "Use 'max_completion_tokens' instead."
+            )
+            return refused(openai_error(words, param="max_tokens", code="unsupported_parameter"))
         return None
 
     def overflow(self, words):
@@ -428,7 +435,7 @@ PROFILES = {
 
 def use(provider, course, server):
     server.provider = PROFILES[provider]()
-    course.env.update(server.settings())
+    course.env.update(server.settings(), ANTHROPIC_MODEL_ID=CLAUDE)
 
 
 def openai_error(words, param=None, code=None):

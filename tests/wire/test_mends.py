@@ -34,7 +34,8 @@ def accepted(provider, body):
         sent, mends = quirks.mended(model, body)
         if not isinstance(refusal := profile.read(sent), Reply):
             return sent
-        assert quirks.learn(model, body, refusal.text, mends), refusal.text
+        words = refusal.raw or refusal.text
+        assert quirks.learn(model, body, words, mends), words
 
 
 def asking_for(**fields):
@@ -55,6 +56,12 @@ def test_anthropic_is_sent_the_schema_with_its_limits_in_words(course, server):
         True,
     )
     assert (turn.error, len(turn.calls[-1].mends)) == ("", 1)
+
+
+def test_max_tokens_is_renamed_only_where_it_is_refused():
+    asked = {"model": "m", "messages": [{"role": "user", "content": "Hi"}]}
+    assert accepted("OpenAI", asked | {"max_tokens": 9}) == asked | {"max_completion_tokens": 9}
+    assert accepted("Mistral", asked | {"max_tokens": 9}) == asked | {"max_tokens": 9}
 
 
 def test_a_field_that_is_named_like_a_limit_stays():

@@ -53,6 +53,13 @@ def test_an_incomplete_reply_gets_a_note(recorded, reason, words):
     assert words in note
 
 
+def test_thinking_that_leaves_no_room_is_not_called_a_long_reply(recorded):
+    reason = {"reason": "max_output_tokens"}
+    call = recorded(status="incomplete", incomplete_details=reason, output=[THOUGHT])
+    [note] = notices.about(call)
+    assert "before it began to answer" in note
+
+
 def test_a_refusal_is_the_reply(recorded):
     refusal = {"type": "message", "content": [{"type": "refusal", "refusal": "I cannot."}]}
     assert recorded(status="completed", output=[refusal]).reply.content == "I cannot."

@@ -33,7 +33,10 @@ def about(call: Call) -> Iterator[str]:
             f"The server read only {call.tokens_in:,} tokens, far fewer than it was sent: it has "
             "cut the request to fit its context. For Ollama, raise OLLAMA_CONTEXT_LENGTH."
         )
-    if call.finish_reason in _CUT_SHORT:
+    only_thought = call.thinking and not call.reply.text
+    if only_thought and call.finish_reason in ("length", "max_tokens", "max_output_tokens"):
+        yield "The model's thinking reached the length limit before it began to answer."
+    elif call.finish_reason in _CUT_SHORT:
         yield _CUT_SHORT[call.finish_reason]
     if call.tools and not call.reply.tool_calls:
         names = [str((tool.get("function") or tool).get("name")) for tool in call.request["tools"]]

@@ -86,6 +86,7 @@ def _with_every_turn_answered(body: Json) -> Json:
     return body | {"messages": messages}
 
 
+_NEWER_NAMES = {"max_tokens": "max_completion_tokens"}
 _NO_REPLY = "(This turn ended before I could reply.)"
 _NO_FORMAT = r"response_format( type|\.)|not support.*(json_schema|json_object|response.format)"
 # The gentlest mend comes first. A later one is tried if the server still refuses.
@@ -95,6 +96,12 @@ _QUIRKS = (
         lambda body: bool(body.get("tools")) and "reasoning_effort" not in body,
         lambda body: body | {"reasoning_effort": "none"},
         'added reasoning_effort "none", which this model demands with tools',
+    ),
+    Quirk(
+        "Use 'max_completion_tokens' instead",
+        lambda body: "max_tokens" in body,
+        lambda body: {_NEWER_NAMES.get(name, name): body[name] for name in body},
+        "renamed max_tokens to max_completion_tokens, as this model demands",
     ),
     Quirk(
         "tool_choice",
