@@ -7,7 +7,9 @@ import socket
 import sys
 
 arguments = sys.argv[1:]
-if not arguments[0].endswith(".py"):
+if arguments[-2:] == ["-m", "agent_lessons.timetable_server"]:
+    arguments = arguments[-1:]
+elif not arguments[0].endswith(".py"):
     os.execv(sys.executable, [sys.executable, *arguments])
 
 link = socket.socket(socket.AF_UNIX)

@@ -16,7 +16,8 @@ import traceback
 
 LIBRARIES = """
     agno.agent agno.team agno.workflow agno.db.sqlite agno.db.postgres agno.models.openai
-    agno.tools.mcp agno.db.migrations.manager anthropic anthropic.resources litellm openai.resources
+    agno.tools.mcp mcp.server.mcpserver
+    agno.db.migrations.manager anthropic anthropic.resources litellm openai.resources
     openinference.instrumentation.agno openinference.instrumentation.anthropic
     openinference.instrumentation.litellm openinference.instrumentation.openai
     opentelemetry.exporter.otlp.proto.common.trace_encoder opentelemetry.sdk.trace
@@ -35,7 +36,7 @@ def warm_up():
 
 
 def become(link):
-    """Take the client's place, and return the file to run."""
+    """Take the client's place, and return the file or the module to run."""
     os.setsid()
     for number, handle in enumerate(socket.recv_fds(link, 1, 3)[1]):
         os.dup2(handle, number)
@@ -64,7 +65,8 @@ def run(link):
     file, status = become(link), 0
     threading.Thread(target=die_with, args=[link], daemon=True).start()
     try:
-        runpy.run_path(file, run_name="__main__")
+        start = runpy.run_path if file.endswith(".py") else runpy.run_module
+        start(file, run_name="__main__")
     except SystemExit as leaving:
         status = leaving.code or 0
         if not isinstance(status, int):
