@@ -171,16 +171,11 @@ def mended(model: object, body: Json) -> tuple[Json, list[str]]:
     return body, mends
 
 
-def known(model: object, body: Json) -> list[Quirk]:
-    return [quirk for quirk in _QUIRKS if quirk.mend in mended(model, body)[1]]
-
-
-def learn(model: object, body: Json, refusal: str, made: Sequence[str] | None = None) -> bool:
+def learn(model: object, body: Json, refusal: str, made: Sequence[str]) -> bool:
     """Whether another try is worth making: the refusal names a quirk that was not mended.
 
     `made` are the refused try's mends. A request beside it may have learnt more since it left.
     """
-    made = mended(model, body)[1] if made is None else made
     for quirk in _QUIRKS:
         if quirk.mend in made:
             body = quirk.change(body)
