@@ -3,6 +3,7 @@
 from contextlib import closing
 import sqlite3
 
+from agent_lessons.storage.locks import held
 from harness import ROOT, Course, phoenix_get, phoenix_url, until
 import httpx2
 from opentelemetry import trace
@@ -57,6 +58,18 @@ def test_a_database_that_is_refused_is_not_rewritten(course):
     before = file.read_bytes()
     result = course.lessons("reset", "--yes")
     assert (result.status, "newer release" in result.err, file.read_bytes()) == (1, True, before)
+
+
+def test_lock_files_go_unless_a_run_still_holds_them(course):
+    settings, folder = course.settings(), course.home / "lessons.db-locks"
+    with held(settings, "running"):
+        [in_use] = folder.iterdir()
+        with held(settings, "over"):
+            assert len(list(folder.iterdir())) == 2
+        assert course.lessons("reset", "--yes").status == 0
+        assert list(folder.iterdir()) == [in_use]
+        with held(settings, "running") as is_free:
+            assert not is_free
 
 
 def send_orphan(url, project, attributes):

@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -24,6 +24,7 @@ from agent_lessons.storage.connection import compact, named_errors, place, sqlit
 from agent_lessons.storage.database import open_database
 from agent_lessons.storage.log import TurnLog
 from agent_lessons.text import count, printable
+from filelock import FileLock
 from sqlalchemy import select
 
 
@@ -109,6 +110,7 @@ def _reset(asked: Namespace) -> int:
             except LessonError as error:
                 has_failed = True
                 console.complain(f"Not all removed: {removal.description}. {error}")
+    _clear_locks(settings)
     if removals:
         print("The rest is removed." if has_failed else "Removed.")
     else:
@@ -118,6 +120,14 @@ def _reset(asked: Namespace) -> int:
     if (settings.shares_database or not settings.starts_phoenix) and not (everyone or user):
         console.note("On shared servers, other users' data stays. --everyone clears it too.")
     return int(has_failed)
+
+
+def _clear_locks(settings: Settings) -> None:
+    """A run that calls a tool leaves an empty lock file. One that is still held has to stay."""
+    file = sqlite_file(settings)
+    for lock in Path(f"{file}-locks").glob("*") if file else ():
+        with suppress(OSError), FileLock(lock, timeout=0):  # its Timeout is an OSError
+            lock.unlink()  # Windows refuses, and there the release removes it
 
 
 def _agreed() -> bool:
