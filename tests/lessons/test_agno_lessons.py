@@ -188,7 +188,7 @@ def test_a_pause_that_nothing_continues_is_named(course, server):
     server.script.append(call("book_ticket", city="Faro"))
     copy = course.edited("12", "chat(reply,", "chat(lambda line: agent.run(line, stream=True),")
     result = course.run(copy, "Book Faro")
-    assert (result.status, "Call agent.continue_run()" in result.err) == (1, True)
+    assert (result.status, "Call its continue_run()" in result.err) == (1, True)
 
 
 def test_12_runs_a_tool_between_two_calls_and_reports_its_exception(course, server):
