@@ -1,7 +1,8 @@
 """Lesson 23, against a server that caches as real ones do: up to the first word that differs."""
 
+from itertools import takewhile
 import json
-from os.path import commonprefix
+from operator import eq
 import re
 import time
 
@@ -15,7 +16,7 @@ class Caching(Provider):
 
     def read(self, request):
         words = json.dumps(request["messages"]).split()
-        self.cached, self.last = len(commonprefix([self.last, words])), words
+        self.cached, self.last = sum(takewhile(bool, map(eq, self.last, words))), words
         return request
 
     def streamed(self, chunks):
