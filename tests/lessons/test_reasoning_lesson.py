@@ -25,6 +25,11 @@ class Reasoning(Provider):
         return completion
 
 
+def traced_thoughts(server):
+    name = "llm.output_messages.0.message.contents.0.message_content.text"
+    return [span.attributes.get(name) for span in of_kind(server, "LLM")]
+
+
 def test_the_same_question_is_asked_both_ways_and_each_cost_is_shown(course, server):
     server.provider = Reasoning()
     server.script += ["Five.", "Four."]
@@ -41,8 +46,7 @@ def test_thinking_is_traced_and_is_in_no_later_request(course, server):
     server.provider = Reasoning()
     server.script += ["Five.", "Four."]
     course.run("24", "2 + 2?", "And 3 + 3?")
-    outputs = [span.attributes["output.value"] for span in of_kind(server, "LLM")]
-    assert [THOUGHT in output for output in outputs] == [False, True, False, True]
+    assert traced_thoughts(server) == [None, THOUGHT, None, THOUGHT]
     assert THOUGHT not in json.dumps(server.requests)
     assert said(server.requests[3]) == ["2 + 2?", "Four.", "And 3 + 3?"]
 
@@ -51,6 +55,7 @@ def test_thinking_in_a_think_block_is_kept_apart_too(course, server):
     server.script += ["Five.", f"<think>{THOUGHT}</think>Four."]
     result = course.run("24", "2 + 2?", "And 3 + 3?")
     assert (result.out.splitlines()[0], f"Thinking: {THOUGHT}" in result.err) == ("Four.", True)
+    assert traced_thoughts(server) == [None, THOUGHT, None, None]
     assert THOUGHT not in json.dumps(server.requests)
 
 
