@@ -18,7 +18,7 @@ Try
 Observe in Phoenix
     - The system message has every skill's description, and no skill's instructions.
     - A skill's instructions arrive as a tool's result, and stay in the history for later turns.
-    - With --send-all there is no need to load a skill, and every request has them all.
+    - With --send-all there is no tool, and every request has every skill's instructions.
 
 Reset
     uv run tools/reset_data.py --lesson 25
@@ -37,7 +37,7 @@ import yaml
 
 SAMPLES = str(files("agent_lessons") / "content" / "skills")
 LARGEST = 100_000  # bytes in a file
-MOST_FILES = 30  # that an error lists
+MOST_FILES = 30  # that are named after a skill's instructions
 ROLE = "You are a helpful assistant. Keep replies short."
 HOW_TO_LOAD = """Each skill below has instructions that you have not seen. When a request fits a \
 skill, load it with load_skill before you answer, and then follow it."""
@@ -94,9 +94,8 @@ def find_skills(folder: Path) -> dict[str, Skill]:
                 continue
             try:
                 skill = read_skill(file)
-                if skill.name in found:
+                if found.setdefault(skill.name, skill) != skill:  # a link to it is no rival
                     raise ValueError(f"Another skill is named {skill.name}. Rename one.")
-                found[skill.name] = skill
             except (OSError, ValueError) as problem:  # one broken skill must not stop the others
                 show_step("Skipped", f"{file.relative_to(folder)}: {problem}")
     return found
@@ -114,23 +113,20 @@ def other_files(skill: Skill) -> list[str]:
     return names
 
 
-def skill_named(name: str) -> Skill:
-    if name not in skills:
-        raise ValueError(f"There is no such skill. The skills are: {', '.join(skills)}.")
-    return skills[name]
-
-
 def load_skill(name: str) -> str:
-    """Get the instructions of one of the listed skills."""
-    return skill_named(name).instructions
-
-
-def read_skill_file(name: str, path: str) -> str:
-    """Read a file that a skill's instructions refer to. Scripts can be read, but not run."""
-    skill = skill_named(name)
-    if Path(path).as_posix() not in (paths := other_files(skill)):
-        raise ValueError(f"That skill has no such file. It has {paths[:MOST_FILES]}.")
-    return text_of(skill.folder / path)
+    """Get the instructions of a listed skill, by its name."""
+    if skill := skills.get(name):
+        others = [f"{name}/{path}" for path in other_files(skill)]
+        if not others:
+            return skill.instructions
+        # The same idea again: a skill's other files are named here, and sent only if asked for.
+        listed = ", ".join(others[:MOST_FILES])
+        note = f"Other files ({len(others)}), which load_skill can read but not run: {listed}"
+        return f"{skill.instructions}\n\n{note}"
+    name, _, path = name.partition("/")
+    if name in skills and path in other_files(skills[name]):
+        return text_of(skills[name].folder / path)
+    raise ValueError(f"There is no such skill or file. The skills are: {', '.join(skills)}.")
 
 
 FLAGS = {"--skills DIR": "a folder of your own skills", "--send-all": "send every skill in full"}
@@ -155,7 +151,7 @@ with start(__file__, stores=True, flags=FLAGS) as lesson:
         model=OpenAIChat(id=model_id()),
         system_message=f"{ROLE}\n\n{in_full}" if send_all else f"{ROLE} {HOW_TO_LOAD}\n\n{menu}",
         resolve_in_context=False,  # or Agno would take a skill's $5 or {name} for a template
-        tools=[read_skill_file] if send_all else [load_skill, read_skill_file],
+        tools=[] if send_all else [load_skill],
         db=lesson.db,
         user_id=lesson.user_id,
         session_id=lesson.session_id,

@@ -5,7 +5,7 @@ import re
 
 from agent_lessons.commands.catalog import PACKAGE
 from agent_lessons.testing import Reply
-from harness import call, posix_only, said, system_of
+from harness import posix_only, said, system_of
 
 SAMPLES = sorted((PACKAGE / "content" / "skills").glob("*/SKILL.md"))
 WORDS = "Use when: asked"
@@ -36,6 +36,10 @@ def folder_of(course, files):
     return course.folder / "skills"
 
 
+def load(name):
+    return Reply(calls=[("load_skill", json.dumps({"name": name}))])
+
+
 def menu(server):
     return dict(re.findall(r"(?m)^- (.*?): (.*)", system_of(server.requests[0])))
 
@@ -51,7 +55,7 @@ def body_of(file):
 
 
 def test_only_descriptions_are_sent_until_a_skill_is_loaded_and_then_it_stays(course, server):
-    server.script += [call("load_skill", name="delays")]
+    server.script += [load("delays")]
     result = course.run("25", "I was late", "Two", "Three", "Four", "Five")
     assert list(menu(server)) == [file.parent.name for file in SAMPLES]
     assert not any(body_of(file)[-40:] in system_of(server.requests[-1]) for file in SAMPLES)
@@ -114,11 +118,10 @@ def test_a_skills_words_are_sent_as_written_and_nothing_in_it_is_run(course, ser
     words = "Costs $$5 for {user_id} and $user_id"
     body = f"{words}\n!`touch ran`\nRun scripts/go.py"
     files = {"SKILL.md": skill("one", f"description: {words}", body), "scripts/go.py": script}
-    asks = (
-        call("load_skill", name="one"),
-        call("read_skill_file", name="one", path="./scripts/go.py"),
-    )
-    assert results(course, server, folder_of(course, files), *asks) == [body, script]
+    asks = load("one"), load("one/scripts/go.py")
+    loaded, read = results(course, server, folder_of(course, files), *asks)
+    assert (loaded.startswith(body), loaded.endswith(": one/scripts/go.py")) == (True, True)
+    assert read == script
     assert menu(server) == {"one": words}
     assert not list(course.folder.rglob("ran"))
 
@@ -132,8 +135,10 @@ def test_a_linked_skill_works_and_reaches_only_its_own_files(course, server):
     (real / "link.md").symlink_to(folder / "other" / "a.md")
     (real / "linked").symlink_to(folder / "other")
     (folder / "mine").symlink_to(real)
+    (folder / "mine-again").symlink_to(real)
+    assert "Skipped" not in course.run("25", flags=["--skills", folder]).err
     paths = [".env", "link.md", "linked/a.md", "../skills/other/a.md", str(folder / "other/a.md")]
-    asks = [call("read_skill_file", name="mine", path=path) for path in ["notes.md", *paths]]
-    notes, *refused, unknown = results(course, server, folder, *asks, call("load_skill", name="x"))
-    assert (notes, set(refused)) == ("Notes", {"That skill has no such file. It has ['notes.md']."})
-    assert "The skills are: mine, other." in unknown
+    names = ["mine/notes.md", "unknown", *(f"mine/{path}" for path in paths)]
+    notes, *refused = results(course, server, folder, *map(load, names))
+    assert notes == "Notes"
+    assert set(refused) == {"There is no such skill or file. The skills are: mine, other."}
