@@ -41,8 +41,8 @@ from openinference.instrumentation.agno import AgnoInstrumentor
 SAMPLE = Path(str(files("agent_lessons") / "content" / "ticket-shop"))
 LONGEST = 2_000  # characters in a tool's result
 LARGEST = 1_000_000  # bytes in a file
-INSTRUCTIONS = """You help with a software project. You have not seen its files, so use the tools \
-to look before you answer or edit, and never guess. Keep replies short."""
+INSTRUCTIONS = """You are a coding assistant, and the user asks about the project below. Search or \
+read its files before you answer or edit, and never guess. Keep replies short."""
 
 last_read: dict[Path, bytes] = {}
 
@@ -114,7 +114,7 @@ def list_files(folder: str = ".") -> str:
 
 
 def search(words: str) -> str:
-    """Find the lines of the project that have all these words. One or two words work best."""
+    """Look up a name, a value or a topic in the project's files. Give one or two words."""
     found = cut(lines_with(words.lower().split()))
     return found or "No line of a readable file has all those words. Try fewer, or list the files."
 
@@ -185,7 +185,8 @@ with start(__file__, stores=True, flags={"--project DIR": "a project of your own
     agent = Agent(
         name="Helpful Assistant",
         model=OpenAIChat(id=model_id()),
-        instructions=INSTRUCTIONS,
+        instructions=f"{INSTRUCTIONS}\n\nIts files:\n{list_files()}",  # this saves a call
+        resolve_in_context=False,  # or Agno would take a file's name for a template
         tools=[list_files, search, read_file, replace],
         db=lesson.db,
         user_id=lesson.user_id,

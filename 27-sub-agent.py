@@ -47,10 +47,10 @@ SAMPLE = Path(str(files("agent_lessons") / "content" / "ticket-shop"))
 LONGEST = 2_000  # characters in a tool's result
 LARGEST = 1_000_000  # bytes in a file
 MOST_CALLS = 6  # to the model, by the reader, for one question
-INSTRUCTIONS = """You help with a software project. You have not seen its files, so use ask_reader \
-for any question about it, and never guess. If the reader fails, say so. Keep replies short."""
-READER = """You answer one question about a software project. You have not seen its files, so use \
-the tools to look before you answer, and never guess. Answer in a sentence, and name the file."""
+INSTRUCTIONS = """You are a coding assistant, and the user asks about their project. Pass each \
+question to ask_reader in full, and never guess. If the reader fails, say so. Keep replies short."""
+READER = """You are a coding assistant, and the user asks about the project below. Search or read \
+its files before you answer, and never guess. Answer in a sentence, and name the file."""
 
 
 # From here to read_file, this is a copy of lesson 26's reading tools.
@@ -121,7 +121,7 @@ def list_files(folder: str = ".") -> str:
 
 
 def search(words: str) -> str:
-    """Find the lines of the project that have all these words. One or two words work best."""
+    """Look up a name, a value or a topic in the project's files. Give one or two words."""
     found = cut(lines_with(words.lower().split()))
     return found or "No line of a readable file has all those words. Try fewer, or list the files."
 
@@ -134,11 +134,12 @@ def read_file(path: str, first_line: int = 1) -> str:
 
 # What is new begins here.
 def ask_reader(question: str) -> str:
-    """Have a reader look in the project's files. It cannot see this chat, so ask in full."""
+    """Get the answer to any question about the project. The reader cannot see this chat."""
     reader = Agent(  # it has no database and no history, so it starts from nothing
         name="Reader",
         model=OpenAIChat(id=model_id()),
-        instructions=READER,
+        instructions=f"{READER}\n\nIts files:\n{list_files()}",
+        resolve_in_context=False,
         tools=[list_files, search, read_file],  # it works unwatched, so it may not edit
     )
     calls, answer = 0, ""
