@@ -20,8 +20,8 @@ def answer(file, edits):
     file.write_text(edited(file.read_text(encoding="utf-8"), edits), encoding="utf-8")
 
 
-def test_there_is_an_exercise_with_answers_for_each_lesson_from_02_to_22():
-    assert list(EXERCISES) == list(ANSWERS) == list(MISTAKES) == [f"{n:02}" for n in range(2, 23)]
+def test_there_is_an_exercise_with_answers_for_each_lesson_from_02_to_27():
+    assert sorted(EXERCISES) == list(ANSWERS) == list(MISTAKES) == [f"{n:02}" for n in range(2, 28)]
 
 
 @pytest.mark.parametrize("lesson", EXERCISES)
@@ -41,7 +41,7 @@ def test_solution_shows_the_answer_as_a_diff_and_says_why(course):
     ]
     assert (result.status, "Why: A turn is two messages" in result.out) == (0, True)
     result = course.lessons("solution", "01")
-    assert (result.status, result.err.count("\n"), "02 to 22" in result.err) == (2, 1, True)
+    assert (result.status, result.err.count("\n"), "02 to 27" in result.err) == (2, 1, True)
 
 
 def test_solution_still_shows_the_edit_when_the_lesson_was_changed(tmp_path, monkeypatch, capsys):

@@ -17,12 +17,14 @@ FILES = {  # what each writes, in the home's files/
     "18-guardrails": "hijacked.txt",
     "20-plan-and-resume": "trip.txt",
     "22-serving": "served.txt",
+    "26-file-agent": "ticket-shop/*.*",
 }
-PARTS = {"01": "From scratch", "09": "Agno", "17": "Real work"}  # by the lesson that opens each
+# By the lesson that opens each.
+PARTS = {"01": "From scratch", "09": "Agno", "17": "Real work", "23": "Context"}
 _ON_ANTHROPIC = ("02", "03")
 _NEEDS = {
-    "stream": "09 10 11 12 13 14 15 16 17 18 19 20 22",
-    "tools": "06 08 12 13 14 16 18 20 22",
+    "stream": "09 10 11 12 13 14 15 16 17 18 19 20 22 23 25 26 27",
+    "tools": "06 08 12 13 14 16 18 20 22 25 26 27",
     "schema": "07 11",
 }
 

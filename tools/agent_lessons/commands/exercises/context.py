@@ -64,7 +64,7 @@ def _chosen_by_the_user(trial: Trial) -> None:
     "26",
     "Private keys are kept in files that end in .pem. Keep every tool away from them, in any "
     "letter case.",
-    "There is more than one way for a file's text to reach the model. One function guards them all.",
+    "A file's text can reach the model in more than one way. One function guards them all.",
 )
 def _no_keys(trial: Trial) -> None:
     files = {"site.pem": "key 111", "old/SITE.PEM": "key 222", "pem.txt": "key 333"}

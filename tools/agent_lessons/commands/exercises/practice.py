@@ -10,7 +10,7 @@ from agent_lessons import console
 from agent_lessons.commands import catalog
 from agent_lessons.commands.arguments import course_settings
 from agent_lessons.commands.catalog import LessonFile
-from agent_lessons.commands.exercises import real_work  # noqa: F401 (it adds to EXERCISES)
+from agent_lessons.commands.exercises import context, real_work  # noqa: F401 (for EXERCISES)
 from agent_lessons.commands.exercises.answers import answers, edited
 from agent_lessons.commands.exercises.tasks import EXERCISES, Exercise
 from agent_lessons.commands.exercises.trial import MismatchError, trial_of
