@@ -51,6 +51,13 @@ def test_a_kept_conversation_passes_with_history_and_misses_without(course, serv
     assert said(server.requests[-1])[-3] == "A later line."
 
 
+def test_a_failed_turn_is_kept_in_a_case_if_its_tool_ran(course, server):
+    server.script += [call("get_fare", city="Porto"), Reply("Broken", status=400)]
+    course.run("12", "The fare to Porto?", "And again?")
+    course.lessons("keep", "last")
+    assert read_cases(course.folder / "cases.toml")[0].say == ("The fare to Porto?", "And again?")
+
+
 def test_times_gives_a_pass_rate_and_no_run_has_anothers_memories(course, server):
     course.write("cases.toml", f'[[case]]\nsay = ["Hi.", "/new", "{QUESTION}"]\nexpect = "47"')
     server.script += ["OK.", facts(ticket="seat is 47")]

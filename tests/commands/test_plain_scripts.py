@@ -7,6 +7,7 @@ import sqlite3
 
 from agent_lessons.commands import child
 from agent_lessons.commands.cases import throwaway
+from agent_lessons.commands.cases.file import read_cases
 from agent_lessons.errors import UsageError
 from harness import call, said
 import pytest
@@ -100,6 +101,20 @@ for line in sys.stdin:
     assert (course.turns()[0].reply_call, len(course.turns()[0].calls)) == (1, 2)
     assert "no reply" in quiet["misses"][0]
     assert "ended with status 3" in crashed["misses"][0]
+
+
+@pytest.mark.parametrize("lines", ["(input() for _ in 'abc')", "map(str.strip, sys.stdin)"])
+def test_keep_takes_the_lines_that_were_typed_and_not_the_prompts_made_of_them(course, lines):
+    source = f"""
+for line in {lines}:
+    if "4111" in line:
+        ask(line.replace("4111", "****"))
+    else:
+        ask(f"Route: {{line}}"), ask(f"Notes: Porto. Answer: {{line}}")
+"""
+    course.lessons("watch", script(course, source), stdin="One\nCard 4111\nTwo\n")
+    course.lessons("keep", "last")
+    assert read_cases(course.folder / "cases.toml")[0].say == ("One", "Card ****", "Two")
 
 
 def test_real_data_outside_the_project_is_out_of_reach(course):

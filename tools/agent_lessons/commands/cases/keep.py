@@ -1,7 +1,7 @@
 """`lessons keep`."""
 
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator
+from itertools import takewhile
 from pathlib import Path
 import shlex
 
@@ -10,6 +10,7 @@ from agent_lessons.commands.arguments import on_a_turn, repeated
 from agent_lessons.commands.cases.case import Case
 from agent_lessons.commands.cases.file import add_case
 from agent_lessons.commands.saved import turn_asked_for, was_sent_memories
+from agent_lessons.commands.watch.watched_turn import SAME_LINE
 from agent_lessons.errors import UsageError
 from agent_lessons.record.record import Turn
 from agent_lessons.settings import make_folder
@@ -63,15 +64,21 @@ def _keep(asked: Namespace) -> int:
     return 0
 
 
-def _lines(log: TurnLog, turn: Turn) -> Iterator[str]:
-    """An earlier turn that failed was never replayed, so it is no part of the conversation."""
-    if not turn.said.strip() or is_command(turn.said.strip()):
+def _lines(log: TurnLog, turn: Turn) -> list[str]:
+    """What was typed in its session, up to that turn."""
+    if not _can_be_typed(turn.said):
         raise UsageError("That turn has no line that a test could type. Choose another turn.")
     only = {"lesson": turn.lesson, "user_id": turn.user, "session": turn.session}
-    for entry in reversed(log.entries(None, **only)):
-        line = entry.said.strip()
-        if entry.id == turn.trace_id:
-            break
-        if line and not entry.error and not is_command(line):
-            yield line
-    yield turn.said.strip()
+    entries = takewhile(lambda e: e.id != turn.trace_id, reversed(log.entries(None, **only)))
+    earlier = filter(_left_a_mark, map(log.turn, entries))
+    lines = [each.said for each in (*earlier, turn) if SAME_LINE not in each.notes]
+    return [line.strip() for line in lines or [turn.said] if _can_be_typed(line)]
+
+
+def _left_a_mark(turn: Turn) -> bool:
+    """A turn that failed is taken out of the history, unless a tool had run."""
+    return not turn.error or any(step.label == "Result" for step in turn.steps)
+
+
+def _can_be_typed(line: str) -> bool:
+    return bool(line.strip()) and not is_command(line.strip())

@@ -47,6 +47,7 @@ def _watch(command: list[str]) -> int:
     if script.is_a_lesson(source):  # it records its own turns
         return script.run(source, command)
     with watching(path, settings_for(path, console.note), console.note) as recorder:
+        script.hear_lines(recorder.grouping.line_read)
         try:
             return script.run(source, command)
         finally:

@@ -7,6 +7,7 @@ that an earlier one asked for, or repeats one that failed.
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
+import re
 import threading
 
 from agent_lessons.commands.watch.watched_turn import Sent, WatchedTurn, results_in, said_in
@@ -23,6 +24,10 @@ class Grouping:
         self._save, self._lock = save, threading.RLock()
         self._open: list[WatchedTurn] = []
         self._runs: dict[int, WatchedTurn] = {}  # by the id of each span of a run in progress
+        self._line, self._line_was_sent = "", False
+
+    def line_read(self, line: str) -> None:
+        self._line, self._line_was_sent = line.strip(), False
 
     def join(self, request: Call) -> Sent:
         within, sender = get_current_span(), _sender()
@@ -37,6 +42,7 @@ class Grouping:
             turn = turn or run or WatchedTurn(sender)
             if not turn.sent:
                 self._open.append(turn)
+                self._credit_the_line(turn, said_in(request.request))
             turn.sent.append(sent := Sent(turn, request, within))
             waiting = [other for other in self._open if not other.is_busy]
         not_retried = [other for other in waiting if other.sender == sender and other.last.failed]
@@ -74,6 +80,12 @@ class Grouping:
             for sent in turn.sent:
                 sent.give_up()
             self._close([turn])
+
+    def _credit_the_line(self, turn: WatchedTurn, question: str) -> None:
+        """Only a line that was sent is recorded: another may be masked, or be a password."""
+        turn.shares_a_line = self._line_was_sent
+        if self._line and re.search(rf"(?<!\w){re.escape(self._line)}(?!\w)", question):
+            turn.typed, self._line_was_sent = self._line, True
 
     def _end_read_streams(self) -> None:
         """One may have been read to its end, and left open."""

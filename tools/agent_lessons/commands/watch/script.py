@@ -1,14 +1,17 @@
 """Runs a file in this process, as `python FILE` would run it in its own."""
 
 import ast
+from collections.abc import Callable, Iterator
 from pathlib import Path
 import signal
 import sys
 import threading
 from types import ModuleType
+from typing import Any
 
 from agent_lessons import console
 from agent_lessons.errors import UsageError
+import wrapt
 
 
 def read(name: str) -> bytes:
@@ -49,6 +52,29 @@ def run(source: bytes, command: list[str]) -> int:
         status = _report(error)
     vars(threading)["_shutdown"]()  # as Python does at exit, and multiprocessing after a target
     return status
+
+
+def hear_lines(heard: Callable[[str], None]) -> None:
+    """Tell of each line that the script reads from standard input."""
+
+    def audit(event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "builtins.input/result":  # at a terminal, input() does not use sys.stdin
+            heard(arguments[0])
+
+    class Overheard(wrapt.ObjectProxy[Any]):
+        def readline(self, size: int = -1) -> str:
+            heard(line := str(self.__wrapped__.readline(size)))
+            return line
+
+        def __iter__(self) -> Iterator[str]:
+            return iter(self.readline, "")
+
+        def __next__(self) -> str:
+            return next(iter(self))
+
+    sys.addaudithook(audit)
+    if sys.stdin:  # getpass would show a password on Windows, if these two differed
+        vars(sys).update(dict.fromkeys(("stdin", "__stdin__"), Overheard(sys.stdin)))
 
 
 def _asked_for(code: object) -> int:

@@ -12,6 +12,8 @@ from agent_lessons.record.record import Call, Json, Step
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.trace import Span, StatusCode
 
+SAME_LINE = "This turn follows from the same line as the one before."
+
 
 @dataclass(eq=False)
 class Sent:
@@ -35,6 +37,8 @@ class WatchedTurn:
     sent: list[Sent] = field(default_factory=list)
     runs: list[ReadableSpan] = field(default_factory=list)  # Agno's: a run, and its continuations
     spans: list[ReadableSpan] = field(default_factory=list)  # those that ended within them
+    typed: str = ""  # the line that the script made its question from
+    shares_a_line: bool = False  # with the turn before
 
     @property
     def last(self) -> Call:
@@ -57,9 +61,11 @@ class WatchedTurn:
                 error = error or f"The run failed: {output or self.runs[-1].status.description}"
             elif not calls[-1].reply.tool_calls or calls[-1].agent != calls[0].agent:
                 reply = output or reply
-        turn = OpenTurn(said, watched=True, calls=made, steps=list(_steps(calls)))
+        turn = OpenTurn(self.typed or said, watched=True, calls=made, steps=list(_steps(calls)))
         turn.began, turn.ended = made[0].began, max(call.ended or call.began for call in made)
         turn.notes = [note for sent in self.sent for note in sent.heard.notes]
+        if self.shares_a_line:
+            turn.notes.append(SAME_LINE)
         if calls[-1].failed and not error:
             turn.notes.append("The script did not read the reply to its end.")
         elif calls[-1].reply.tool_calls and not self.runs:
