@@ -15,9 +15,11 @@ import time
 from typing import IO, Any, Self
 from urllib.parse import parse_qsl
 
+from agent_lessons import console
 from agent_lessons.errors import LessonError
 from agent_lessons.record.record import Turn
 from agent_lessons.terminal.json_lines import RECORD_PREFIX, Orders
+from agent_lessons.text import one_line
 import httpx2
 import psutil
 from pydantic import TypeAdapter
@@ -181,15 +183,17 @@ class DrivenLesson:
         turn = self._until_ready(self._child)
         return turn or Turn(line, "", (), error="The lesson did not send this line.")
 
-    def converse(self, lines: Sequence[str]) -> list[Turn]:
+    def converse(self, lines: Sequence[str], label: str) -> Iterator[Turn]:
         """Say each line. At /new the file is restarted, which works for every kind of history."""
-        turns = []
         for line in lines:
             if line == NEW_SESSION:
                 self.close()
-            else:
-                turns.append(self.say(line))
-        return turns
+                continue
+            self.start()  # it may draw a progress bar of its own
+            console.show_spinner(f"{label}: {one_line(line, 40)}")
+            turn = self.say(line)
+            console.hide_spinner()
+            yield turn
 
     def close(self, at_once: bool = False) -> None:
         child, self._child = self._child, None

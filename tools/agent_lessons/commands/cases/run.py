@@ -13,7 +13,7 @@ from agent_lessons.commands.cases.chance import Comparison, compared_with_last, 
 from agent_lessons.commands.cases.experiment import log_experiment
 from agent_lessons.commands.cases.file import read_cases
 from agent_lessons.commands.cases.throwaway import thrown_away
-from agent_lessons.commands.child import NEW_SESSION, DrivenLesson, OverTimeError
+from agent_lessons.commands.child import DrivenLesson, OverTimeError
 from agent_lessons.commands.saved import SHORT_ID, print_json
 from agent_lessons.commands.watch.command import settings_for
 from agent_lessons.console import out
@@ -21,7 +21,7 @@ from agent_lessons.errors import LessonError
 from agent_lessons.record.record import Json, Turn
 from agent_lessons.storage.log import TurnLog
 from agent_lessons.terminal.layout import clipped, say
-from agent_lessons.text import count, one_line, printable
+from agent_lessons.text import count, printable
 from rich.padding import Padding
 from rich.text import Text
 
@@ -82,20 +82,15 @@ def _test(asked: Namespace) -> int:
 def _converse(driven: DrivenLesson, case: Case, label: str) -> list[Turn]:
     """The turns up to the last, or up to the first that failed."""
     turns: list[Turn] = []
-    for line in case.say:
-        if line == NEW_SESSION:
-            driven.close()
-            continue
-        driven.start()
-        console.show_spinner(f"{label}: {one_line(line, 40)}")
-        try:
-            turns.append(driven.say(line))
-        except OverTimeError as error:
-            driven.close(at_once=True)
-            turns.append(Turn(line, "", (), error=str(error)))
+    try:
+        for turn in driven.converse(case.say, label):
+            turns.append(turn)
+            if turn.error:
+                break
+    except OverTimeError as error:
         console.hide_spinner()
-        if turns[-1].error:
-            break
+        driven.close(at_once=True)
+        turns.append(Turn("", "", (), error=str(error)))
     return turns
 
 

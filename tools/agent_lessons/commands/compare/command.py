@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from itertools import pairwise
 import os
 
 from agent_lessons import console
@@ -10,7 +10,7 @@ from agent_lessons.commands import catalog
 from agent_lessons.commands.arguments import repeated
 from agent_lessons.commands.cases.throwaway import thrown_away
 from agent_lessons.commands.child import NEW_SESSION
-from agent_lessons.commands.compare import screen as compare_screen
+from agent_lessons.commands.compare import screen
 from agent_lessons.commands.saved import print_json
 from agent_lessons.commands.watch.command import settings_for
 from agent_lessons.content.docstring import LessonFile
@@ -33,29 +33,23 @@ def _compare(asked: Namespace) -> int:
     if len(asked.lessons) not in (0, 2):
         raise UsageError("Name two lessons, as in `compare 02 03`, or none for 09 and 10.")
     first, second = asked.lessons or ("09", "10")
-    return compare((catalog.chatting(first), catalog.chatting(second)), asked.say, asked.json)
-
-
-def compare(lessons: tuple[LessonFile, LessonFile], say: Sequence[str], as_json: bool) -> int:
-    lines = [_checked(line) for line in say] or lessons[0].turns_to_try
+    lessons = catalog.chatting(first), catalog.chatting(second)
+    lines = [_checked(line) for line in asked.say] or lessons[0].turns_to_try
     if not set(lines) - {NEW_SESSION}:
         raise UsageError('There is nothing to say. Add a turn with --say "TEXT".')
 
-    names = lessons[0].name, lessons[1].name
-    labels = _labels(lessons)
-    pairs: list[Pair] = []
-    records = []
+    labels, pairs, records = _labels(lessons), list[Pair](), []
     for pair, new_session in _run(lessons, lines):
         pairs.append(pair)
-        if as_json:
+        if asked.json:
             results = [turn.as_json() for turn in pair]
             records.append({"said": pair[0].said, "new_session": new_session, "results": results})
         else:
-            compare_screen.show_turn(labels, len(pairs), pair, new_session)
-    if as_json:
-        print_json({"lessons": names, "turns": records})
+            screen.show_turn(labels, len(pairs), pair, new_session)
+    if asked.json:
+        print_json({"lessons": [lesson.name for lesson in lessons], "turns": records})
     else:
-        compare_screen.show_tokens(labels, pairs)
+        screen.show_tokens(labels, pairs)
     return int(any(turn.error for pair in pairs for turn in pair))
 
 
@@ -78,22 +72,9 @@ def _checked(line: str) -> str:
 def _run(lessons: Sequence[LessonFile], lines: Sequence[str]) -> Iterator[tuple[Pair, bool]]:
     environment = dict(os.environ)  # each side reads its own .env
     settings = settings_for(lessons[0].path, console.note)
-    with ExitStack() as stack:
-        sides = [
-            stack.enter_context(thrown_away(lesson.path, settings, environment, "compare"))
-            for lesson in lessons
-        ]
-        new_session = False
-        for line in lines:
-            turns = []
-            for lesson, driven in zip(lessons, sides, strict=True):
-                if line == NEW_SESSION:
-                    driven.close()
-                    continue
-                driven.start()
-                console.show_spinner(f"{lesson.name} is answering")
-                turns.append(driven.say(line))
-                console.hide_spinner()
-            if turns:
-                yield (turns[0], turns[1]), new_session
-            new_session = not turns
+    first, second = (thrown_away(each.path, settings, environment, "compare") for each in lessons)
+    with first as left, second as right:
+        turns = left.converse(lines, lessons[0].name), right.converse(lines, lessons[1].name)
+        for before, line in pairwise(["", *lines]):
+            if line != NEW_SESSION:
+                yield (next(turns[0]), next(turns[1])), before == NEW_SESSION
