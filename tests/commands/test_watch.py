@@ -268,11 +268,18 @@ def test_the_courses_model_answers_whatever_model_and_key_are_named(course, serv
     )
     script = OPENAI + "client = openai.OpenAI(api_key='sk-...')\nask(user('a'), 'gpt-4o')"
     script += "\nask(user('b'), 'small')"
+    script += """
+import contextlib
+for line in "cd":
+    with contextlib.suppress(openai.NotFoundError):  # the scripted server has no such API
+        client.responses.create(model="small", input=line)
+"""
     (course.folder / "tutorial.py").write_text(script)
     unset = {f"{api}_BASE_URL": "" for api in blank}
     result = course.script(launcher, "watch", "tutorial.py", timeout=60, **unset)
     assert "has no gpt-4o, so small answers" in result.err
     assert [request["model"] for request in server.requests] == ["small", "small"]
+    assert result.err.count("only part of the Responses API") == 1
     assert server.headers[0]["authorization"] == "Bearer ours"
     assert turns()[0].calls[0].local
 
