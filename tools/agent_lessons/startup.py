@@ -27,8 +27,7 @@ from agent_lessons.storage import progress
 from agent_lessons.terminal import json_lines, keyboard, signals
 from agent_lessons.terminal.arguments import parse_arguments
 from agent_lessons.terminal.chat import Chat
-from agent_lessons.terminal.ending import say_what_is_next
-from agent_lessons.terminal.screen import Screen
+from agent_lessons.terminal.screen import Screen, say_what_is_next
 from agent_lessons.tracing.provider import Tracing
 from agent_lessons.wire import tap
 from agent_lessons.wire.exchange import Exchange

@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 import os
+import shlex
 import sys
 from typing import get_args
 
@@ -18,7 +19,7 @@ from agent_lessons.settings import Api, Endpoint, Settings
 from agent_lessons.text import redacted
 
 _LINES: dict[str, Callable[[str, str], str]] = {
-    "sh": lambda name, value: f"export {name}={quoting.for_sh(value)}",
+    "sh": lambda name, value: f"export {name}={shlex.quote(value)}",
     "powershell": lambda name, value: f"$env:{name} = {quoting.for_powershell(value)}",
     "dotenv": lambda name, value: f"{name}={quoting.for_dotenv(value)}",
 }

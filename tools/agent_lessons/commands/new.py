@@ -4,6 +4,7 @@ from argparse import ArgumentParser
 import os
 from pathlib import Path
 import re
+import shlex
 import sys
 
 from agent_lessons.commands import quoting
@@ -88,5 +89,5 @@ def _project_name(folder: Path) -> str:
 def _typed(path: Path) -> str:
     text = f".{os.sep}{path}" if str(path).startswith("-") else str(path)
     if sys.platform != "win32":
-        return quoting.for_sh(text)
+        return shlex.quote(text)
     return text if re.fullmatch(r"[\w.:\\-]+", text) else quoting.for_powershell(text)

@@ -1,11 +1,6 @@
-"""Writes a value so that a shell, or a reader of .env, takes it as text."""
+"""Writes a value so that PowerShell, or a reader of .env, takes it as text."""
 
 import re
-import shlex
-
-
-def for_sh(text: str) -> str:
-    return shlex.quote(text)
 
 
 def for_powershell(text: str) -> str:

@@ -17,6 +17,7 @@ from agent_lessons.record.why import why
 from agent_lessons.settings import Settings, checked_name
 from agent_lessons.storage.log import Entry, TurnLog
 from agent_lessons.terminal.chat import Chat
+from agent_lessons.terminal.commands import show_verdict
 from agent_lessons.terminal.layout import say
 from agent_lessons.terminal.screen import status_line
 from agent_lessons.terminal.sent_view import show_raw, show_sent
@@ -120,10 +121,7 @@ def _show_why(asked: Namespace) -> int:
     )
     verdict = why(asked.text, turn, chat.sayings(turn), was_sent_memories(turn))
     store.close()
-    say(out, f"{verdict.name.capitalize()}. {verdict.reason}", "bold")
-    for line in verdict.evidence:
-        say(out, f"  {line}")
-    say(out, verdict.advice)
+    show_verdict(verdict, out)
     if verdict.name != "sent" and any(step.kind == "retrieval" for step in turn.steps):
         say(out, "A search's ranking is not saved. /why in the chat says if a document has it.")
     return 0

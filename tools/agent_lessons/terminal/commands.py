@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING
 
 from agent_lessons import console
 from agent_lessons.errors import UsageError
-from agent_lessons.record.why import why, why_not_retrieved
+from agent_lessons.record.why import Verdict, why, why_not_retrieved
 from agent_lessons.terminal.chat import Chat
+from agent_lessons.terminal.layout import say
 from agent_lessons.terminal.sent_view import show_raw, show_sent
-from agent_lessons.text import count
+from agent_lessons.text import count, redacted
+from rich.console import Console
 
 if TYPE_CHECKING:
     from agent_lessons.storage.store import Store
@@ -92,7 +94,11 @@ def _show_why(chat: Chat, wanted: str) -> None:
     verdict = why(wanted, last, chat.sayings(last), chat.uses_memories)
     if last and not last.error and chat.ranking and chat.ranking[0] == last.said:
         verdict = why_not_retrieved(wanted, last, chat.ranking[1]) or verdict
-    console.note(f"{verdict.name.capitalize()}. {verdict.reason}", "bold")
+    show_verdict(verdict, console.err)
+
+
+def show_verdict(verdict: Verdict, screen: Console) -> None:
+    say(screen, redacted(f"{verdict.name.capitalize()}. {verdict.reason}"), "bold")
     for line in verdict.evidence:
-        console.note(f"  {line}", "none")
-    console.note(verdict.advice, "none")
+        say(screen, redacted(f"  {line}"))
+    say(screen, verdict.advice)

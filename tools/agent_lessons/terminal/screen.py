@@ -1,9 +1,11 @@
 """The front end for a person or a pipe: the reply, the steps on the way, and the status line."""
 
+from pathlib import Path
 import sys
 import threading
 
 from agent_lessons import console
+from agent_lessons.content.docstring import COMMAND, ORIGINALS, LessonFile, lessons_in
 from agent_lessons.record.events import Approval, Event, Finished, Waiting, Words
 from agent_lessons.record.record import Step, Turn
 from agent_lessons.terminal import keyboard
@@ -68,7 +70,8 @@ class Screen:
     def _end_reply(self) -> None:
         console.hide_spinner()
         rest = self._markdown.finish() if self._markdown else ""
-        self._markdown, self._open_line, end = None, False, "\n" * self._open_line
+        end = "\n" if self._open_line else ""
+        self._markdown, self._open_line = None, False
         print(rest, end=end, flush=True)
 
 
@@ -99,3 +102,21 @@ def _print_outcome(turn: Turn) -> None:
     line = f"{status_line(turn)} · {turn.link}"
     fits = len(line) <= console.err.width or not console.err.is_terminal
     console.note(line if fits else f"{status_line(turn)}\n{turn.link}")
+
+
+def say_what_is_next(path: Path) -> None:
+    """Only to a person, and only for a file with the name of one of the course's lessons."""
+    lessons = lessons_in(ORIGINALS)
+    names = [lesson.name for lesson in lessons]
+    if not keyboard.is_person() or path.stem not in names:
+        return
+    place, steps = names.index(path.stem), []
+    if place:  # the echo loop has no exercise
+        is_copy = path.resolve().parent.name == "exercises"
+        command = f"{'check' if is_copy else 'exercise'} {LessonFile(path).number}"
+        steps += [f"Exercise: {COMMAND} {command}"]
+    if following := lessons[place + 1 :]:
+        steps += [f"Next:     {COMMAND} run {following[0].number}", f"{'':10}{following[0].idea}"]
+    else:
+        steps += [f"Next:     {COMMAND} new my-agent", f"{'':10}an agent of your own"]
+    console.note("\n".join(["", *steps]))

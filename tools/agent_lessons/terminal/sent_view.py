@@ -50,8 +50,12 @@ def _with_headings(turn: Turn, screen: Console) -> Iterator[Call]:
         sent = count(len(call.messages), "message")
         dropped = len(call.dropped) + call.older_dropped
         facts += [f"{sent} sent, {dropped:,} dropped" if dropped else sent]
-        facts += [f"{call.tokens_in:,} tokens in" if call.tokens_in else "", "failed" * call.failed]
-        facts += ["wrote the reply" * (number == turn.reply_call and len(turn.calls) > 1)]
+        if call.tokens_in:
+            facts.append(f"{call.tokens_in:,} tokens in")
+        if call.failed:
+            facts.append("failed")
+        if number == turn.reply_call and len(turn.calls) > 1:
+            facts.append("wrote the reply")
         say(screen, "\n" + " · ".join(filter(None, facts)), "bold")
         yield call
 

@@ -14,7 +14,7 @@ from agent_lessons.settings import load_settings
 from agent_lessons.storage import progress
 from agent_lessons.terminal import keyboard, signals
 from agent_lessons.terminal.arguments import parse_arguments
-from agent_lessons.terminal.ending import say_what_is_next
+from agent_lessons.terminal.screen import say_what_is_next
 from agent_lessons.text import printable, redacted
 
 

@@ -48,7 +48,7 @@ class Models:
                 self._local = endpoint.connect(settings, api)
                 names.append(endpoint.describe(settings, api, self._local))
             else:
-                url = LATER + "/v1" * (api == "openai")
+                url = f"{LATER}/v1" if api == "openai" else LATER
                 later = {"BASE_URL": url, "API_BASE": url, "API_KEY": "none", "MODEL_ID": "local"}
                 os.environ.update({f"{prefix}_{name}": value for name, value in later.items()})
         return list(dict.fromkeys(names))
