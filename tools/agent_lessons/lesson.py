@@ -60,6 +60,7 @@ class Lesson:
         self._conversation, self._chat = conversation, conversation.chat
         self._engine, self._settings = conversation.engine, conversation.settings
         self.user_id = self._chat.session.user
+        self._names_a_session = bool(vars(arguments).get("session"))
         terminal = terminal_reading(partial(conversation.next_line, commands.EXIT_COMMANDS))
         self.input: TextIO = terminal.input
         self.output: TextIO = terminal.output
@@ -231,10 +232,15 @@ class Lesson:
 
     def serve(self, app: "FastAPI", agent: "Agent", example: str) -> None:
         """Add the chat page, say how to reach the agent, and run uvicorn on loopback."""
+        from agent_lessons.services.chat_page import ChatPage
         from agent_lessons.services.web_server import serve
 
-        port = self.options.get("--port")
-        serve(app, port, self.server_key, str(agent.id), self.user_id, example)
+        name, log, store = self._conversation.name, self._engine.log, self._chat.store
+        chat = ChatPage(agent, name, self.server_key, log, store)
+        whose = {"user": self.user_id}
+        if self._names_a_session:
+            whose["session"] = self._chat.session.name
+        serve(app, chat, self.options.get("--port"), whose, example)
 
     def phoenix(self) -> "Client":
         """Phoenix's own client, once the server answers."""

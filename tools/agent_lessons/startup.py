@@ -126,7 +126,8 @@ def _open(
         traces = f"{settings.phoenix_url}/datasets"
     front.remark(f"Traces: {traces}")
     if chat.store:
-        front.remark(chat.greeting(asked_for))
+        if "--port" not in arguments:  # a server has no session: each request brings its own
+            front.remark(chat.greeting(asked_for))
         for warning in chat.store.unfinished():
             console.warn(warning)
         with suppress(LessonError):

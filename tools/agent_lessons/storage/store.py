@@ -23,9 +23,9 @@ class Store:
         self._settings, self._lesson, self._file = settings, lesson, sqlite_file(settings)
         self._inode = self._file and self._file.stat().st_ino
 
-    def session_names(self) -> list[str]:
+    def session_names(self, user: str = "") -> list[str]:
         """Those that have a turn. The one that was used last is first."""
-        user = self._settings.user
+        user = user or self._settings.user
         with named_errors(self._settings), self.db.db_engine.connect() as connection:
             runs = table(self.db, "runs").c
             query = select(runs.session_id).where(runs.user_id == user)
