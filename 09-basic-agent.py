@@ -16,6 +16,7 @@ Try
 Observe in Phoenix
     - Each line is one trace with one LLM span: its messages, output, latency and tokens.
     - Every request has two messages. Your name and the haiku are in neither.
+    - The Sessions tab is empty: nothing ties one turn to the next.
     - The system message has your instruction, and Agno's line about Markdown.
 
 Reset

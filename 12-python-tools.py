@@ -13,6 +13,7 @@ Try
 
 Observe in Phoenix
     - A TOOL span sits between two LLM spans: one asks for the tool, and one reads its result.
+    - The run's span ends at the pause. An approval span has the call, and your answer.
     - A refused tool never runs. The refusal goes to the model as its result, in the same trace.
     - A tool's exception marks its span as failed. The model is told, and the turn goes on.
 

@@ -28,6 +28,7 @@ def test_09_sends_the_system_prompt_and_the_line_and_nothing_else(course, server
     assert {span.project for span in server.spans} == {"09-basic-agent"}
     assert spans[1].attributes["llm.output_messages.0.message.content"] == "Reply 2."
     assert spans[1].end > spans[1].start
+    assert not any("session.id" in span.attributes for span in server.spans)
     counted = [span.attributes.get("llm.token_count.prompt", 0) for span in server.spans]
     assert sum(counted) == sum(map(tokens_in, server.requests))
     assert f"1 call · 2 messages · {tokens_in(server.requests[0])} tokens in, 2 out" in result.err
@@ -212,6 +213,9 @@ def test_12_piped_input_cannot_approve_and_the_model_is_told(course, server):
     assert "did not allow" in said(server.requests[1])[-1]
     assert said(server.requests[2])[-2:] == ["Not booked.", "y"]
     assert not of_kind(server, "TOOL")
+    paused, asked = of_kind(server, "AGENT")[0].attributes, of_kind(server, "GUARDRAIL")[0]
+    assert paused["output.value"] == '(paused before book_ticket(city="Faro"))'
+    assert (asked.name, asked.attributes["output.value"]) == ("approval", "refused")
     assert [span.trace_id for span in of_kind(server, "LLM")[:2]] == result.trace_ids[:1] * 2
 
 

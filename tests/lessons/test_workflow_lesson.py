@@ -4,7 +4,7 @@ import json
 import threading
 
 from agent_lessons.testing import Reply
-from harness import call, of_kind, said, system_of
+from harness import call, of_kind, said, system_of, until
 
 LONG = "Too long. " * 20
 
@@ -57,6 +57,57 @@ def test_a_plan_asks_both_at_once_and_a_long_draft_goes_back(course, server):
     assert {span.trace_id for span in server.spans} == set(result.trace_ids)
     assert len(spans) == 4
     assert result.err.index("food: Eat cod.") < result.err.index("Too long: ")
+
+
+def path_to(server, span):
+    """The names of the spans above it, from the workflow's first step down, less their methods."""
+    by_id, names = {span.span_id: span for span in server.spans}, []
+    while span := by_id.get(span.parent_id):
+        names.insert(0, span.name.partition(".")[0])
+    return " > ".join(names[2:])
+
+
+def test_the_trace_has_the_route_and_each_call_inside_its_agent(course, server):
+    server.respond = model(LONG, "Cod, then bus 2.")
+    course.run("19", "Plan a day in Braga.")
+    assert sorted(path_to(server, span) for span in of_kind(server, "LLM")) == [
+        "route > plan > experts > food > Food_Expert",
+        "route > plan > experts > transport > Transport_Expert",
+        "route > plan > write > Writer",
+        "route > plan > write > Writer",
+    ]
+    outputs = {span.name: span.attributes.get("output.value") for span in server.spans}
+    both = sorted(outputs["experts.execute_stream"].splitlines())
+    assert both == ["food: Eat cod.", "transport: Take bus 2."]
+    assert outputs["route.execute_stream"] == "Cod, then bus 2."
+
+
+def test_a_workflow_that_does_not_stream_has_its_route_too(course, server):
+    plain = "chat(lambda line: Workflow(name='Planner', steps=[router]).run(line).content)"
+    course.run(course.edited("19", 'chat(Workflow(name="Planner", steps=[router]))', plain), "Hi")
+    assert path_to(server, of_kind(server, "LLM")[0]) == "route > other > Front_Desk"
+
+
+def test_with_no_instrumentor_a_route_has_no_span(course, server):
+    course.run(course.edited("19", "AgnoInstrumentor().instrument()", "pass"), "Hi")
+    assert [span.name for span in server.spans] == ["turn"]
+
+
+def test_the_expert_that_failed_is_red_and_the_one_that_was_stopped_is_not(course, server):
+    both = threading.Barrier(2, timeout=30)
+
+    def respond(request):
+        both.wait()
+        if "transport" in system_of(request):
+            return Reply("The buses are down", status=400)
+        until(lambda: any(span.failed for span in server.spans))
+        return "Eat cod."
+
+    server.respond = respond
+    course.run("19", "Plan a day in Braga.")
+    red = {span.name.partition(".")[0] for span in server.spans if span.failed}
+    assert red >= {"Transport_Expert", "transport", "experts", "turn"}
+    assert not red & {"Food_Expert", "food"}
 
 
 def test_the_drafts_stop_at_their_cap(course, server):

@@ -62,6 +62,21 @@ PATCHES: Mapping[str, list[str]] = {
             "_ParallelWrapper.aexecute",
         )
     ],
+    "an agent in a workflow's step holds its own calls": [
+        f"{_INSTRUMENTOR}._workflow_wrapper:_StepWrapper.run"
+    ],
+    "a step that holds steps has a span": [
+        f"agno.workflow.{kind.lower()}:{kind}.{method}"
+        for kind in ("Router", "Steps", "Loop", "Condition")
+        for method in ("execute", "execute_stream")
+    ],
+    "a parallel step's span has its steps' results": [
+        f"{_INSTRUMENTOR}._workflow_wrapper:_ParallelWrapper.execute"
+    ],
+    "an agent with no database is in no session": [f"{_INSTRUMENTOR}._runs_wrapper:_run_arguments"],
+    "a paused run's span says what it waits for": [
+        f"{_INSTRUMENTOR}._runs_wrapper:_extract_run_response_output"
+    ],
     "our errors end an experiment": [
         "phoenix.client.resources.experiments:_print_experiment_error"
     ],

@@ -13,13 +13,8 @@ _STEP_KINDS: dict[object, StepKind] = {"RETRIEVER": "retrieval", "GUARDRAIL": "g
 
 def with_agents(calls: Sequence[OpenCall], spans: Sequence[ReadableSpan]) -> Iterator[Call]:
     by_id = {span.context.span_id: span for span in spans if span.context}
-    agents = [span for span in spans if (span.attributes or {}).get(KIND) == "AGENT"]
-    beside = {agent.parent.span_id: agent for agent in agents if agent.parent}
     for call in calls:
         span = by_id.get(call.span_id)
-        parent = by_id.get(span.parent.span_id) if span and span.parent else None
-        if parent and parent.context and parent.name.endswith(".execute_stream"):
-            span = beside.get(parent.context.span_id, span)  # a step has both as its children
         while span and (span.attributes or {}).get(KIND) != "AGENT":
             span = by_id.get(span.parent.span_id) if span.parent else None
         name = (span.attributes or {}).get("agent.name", span.name) if span else ""

@@ -16,6 +16,7 @@ from agent_lessons.text import redacted, storable
 MAX_TOOL_ROUNDS = 5
 # The result that the model is sent for a tool that was cut off.
 UNKNOWN = "The program stopped during this call. It may or may not have had its effect."
+ALREADY_FAILED = "The turn has already failed."
 
 
 class AlreadyFailed(TurnFailed):
@@ -92,7 +93,7 @@ class OpenTurn:
 
     def stop_if_failed(self) -> None:
         if self.failure:
-            raise AlreadyFailed("The turn has already failed.")
+            raise AlreadyFailed(ALREADY_FAILED)
 
 
 in_progress: ContextVar[OpenTurn | None] = ContextVar("in_progress", default=None)

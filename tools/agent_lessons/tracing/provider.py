@@ -1,6 +1,6 @@
 """Sends every span to Phoenix, and to any other OpenTelemetry back end."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from agent_lessons import console
 from agent_lessons.agno_support import instrumentor
-from agent_lessons.record.open_turn import OpenTurn, current_turn
+from agent_lessons.record.open_turn import ALREADY_FAILED, OpenTurn, current_turn
 from agent_lessons.settings import Settings
 from agent_lessons.text import redacted, storable
 from agent_lessons.tracing.delivery import Delivery
@@ -64,7 +64,7 @@ class Tracing:
         self._unsent_traces: set[int] = set()
         self._collector: Collector | None = None
         self._tracer = self.provider.get_tracer("agent_lessons")
-        instrumentor.install(only_imported_models=is_global)
+        instrumentor.install(for_a_lesson=is_global)
         _active.append(self)
 
     @contextmanager
@@ -124,9 +124,9 @@ class Tracing:
     def take(self, span: ReadableSpan) -> None:
         if span.context and span.context.trace_id in self._unsent_traces:
             return
-        span = _scrubbed(span, self._resource.merge(span.resource))
-        if span.context:
-            self._open_turns.get(span.context.trace_id, []).append(span)
+        ended = self._open_turns.get(span.context.trace_id, []) if span.context else []
+        span = _scrubbed(span, self._resource.merge(span.resource), _true_status(span, ended))
+        ended.append(span)
         self.delivery.add(span)
         if self._other:
             self._other.on_end(span)
@@ -197,7 +197,19 @@ def _as_sent(span: ReadableSpan) -> Mapping[str, Any]:
     return others | {key: ours[key] for key in ours if key.startswith((_MESSAGES, "input."))}
 
 
-def _scrubbed(span: ReadableSpan, resource: Resource) -> ReadableSpan:
+def _true_status(span: ReadableSpan, ended: Sequence[ReadableSpan]) -> trace.Status:
+    """Red is for what failed, and not for what was stopped because something else had."""
+    if ALREADY_FAILED in (span.status.description or ""):
+        return trace.Status(trace.StatusCode.UNSET)
+    attributes, own_id = span.attributes or {}, span.context and span.context.span_id
+    # Agno's instrumentor calls a streamed run OK even if it ended at its model's error.
+    if attributes.get(KIND) == "AGENT" and "output.value" not in attributes and span.status.is_ok:
+        children = [child for child in ended if child.parent and child.parent.span_id == own_id]
+        return children[-1].status if children else span.status
+    return span.status
+
+
+def _scrubbed(span: ReadableSpan, resource: Resource, status: trace.Status) -> ReadableSpan:
     """A copy with no key in it (servers echo keys in errors), and none of what OTLP refuses."""
 
     def text(value: Any) -> Any:
@@ -219,7 +231,7 @@ def _scrubbed(span: ReadableSpan, resource: Resource) -> ReadableSpan:
         ],
         links=span.links,
         kind=span.kind,
-        status=trace.Status(span.status.status_code, text(span.status.description)),
+        status=trace.Status(status.status_code, text(status.description)),
         start_time=span.start_time,
         end_time=span.end_time,
         instrumentation_scope=span.instrumentation_scope,
