@@ -2,14 +2,17 @@
 
 uv run benchmarks/quality.py tuning [NN ...]      while you change a prompt
 uv run benchmarks/quality.py held_out [NN ...]    once, to publish
+
+A held-out run saves each result as it comes, and the same command carries on after a stop. Its
+baseline is the same model with no history and no tools: lesson 09, sent each case's last line and
+scored on that reply. For lesson 21 the baseline is the first try.
 """
 
 import argparse
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 import hashlib
-from itertools import groupby
 import json
 from multiprocessing.pool import ThreadPool
 import os
@@ -25,34 +28,43 @@ from agent_lessons.commands.child import NEW_SESSION, DrivenLesson, ServedLesson
 from agent_lessons.errors import LessonError
 from agent_lessons.record.record import Turn
 from agent_lessons.services import endpoint
-from agent_lessons.settings import load_settings
+from agent_lessons.settings import load_settings, make_folder
 from agent_lessons.storage.log import TurnLog
+from agent_lessons.terminal.json_lines import Orders
 from agent_lessons.testing import Server
 from cases import SETS, Case, load
 
 # The commands that leave a lesson as if it had just started. The others have to be restarted.
 CLEARED_BY: dict[str, list[str]] = {
-    **{number: [] for number in ("02", "07", "09", "14", "17", "19", "21")},
+    **{number: [] for number in ("02", "07", "09", "14", "19", "21")},
     **{number: [NEW_SESSION] for number in ("10", "12", "13", "15", "18", "20")},
     "11": [NEW_SESSION, "/forget all"],
 }
-CASES_A_PROCESS = 5  # with --jobs, so that one long lesson does not keep the rest waiting
+BASELINE = "09"
+CASES_A_PROCESS = 4  # with --jobs, so that one long lesson does not keep the rest waiting
 
 
 @dataclass(frozen=True)
 class Result:
-    key: str
+    case: str  # from key_of
     lesson: str
     kind: str
-    right: bool
+    is_baseline: bool
+    setup: str  # a saved result stands only while the model and the lesson's file are the same
+    misses: list[str]
     transcript: list[str]
-    calls: int = 0  # in the last turn
+    calls: int  # in the last turn
 
 
-def key_of(case: Case, model: str) -> str:
-    """A saved result stands only while the case, the lesson's file and the model are the same."""
-    source = catalog.original(case.lesson).path.read_bytes()
-    return hashlib.sha256(f"{case}{model}".encode() + source).hexdigest()[:16]
+def key_of(value: object) -> str:
+    return hashlib.sha256(str(value).encode()).hexdigest()[:16]
+
+
+def for_baseline(case: Case) -> Case:
+    """Nothing earlier can matter to it. Nor is it asked to be one of the lesson's agents."""
+    if case.repeats:  # the first reply is needed, to compare with
+        return replace(case, lines=[case.lines[0], case.lines[-1]])
+    return replace(case, lines=case.lines[-1:], earlier=(), agents=())
 
 
 def conversations(number: str, cases: Sequence[Case]) -> Iterator[tuple[Case, list[Turn]]]:
@@ -70,7 +82,9 @@ def by_pipe(
     file: LessonFile, cases: Sequence[Case], environment: dict[str, str], stderr: IO[bytes]
 ) -> Iterator[tuple[Case, list[Turn]]]:
     task = Path(stderr.name).with_name("task.py")
-    with DrivenLesson(file.path, environment, (), stderr) as lesson:
+    # Lesson 18 asks only when a booking may be a stranger's order.
+    orders = Orders(approve=file.number != "18", folder=str(task.parent))
+    with DrivenLesson(file.path, environment, (), stderr, orders) as lesson:
         for case in cases:
             task.write_text(case.file, encoding="utf-8")
             turns = [lesson.say(line.replace(task.name, str(task))) for line in case.lines]
@@ -93,10 +107,11 @@ def over_http(
 
 
 def transcript(turns: Sequence[Turn]) -> list[str]:
-    return [
-        f"{turn.said} -> {[call.reply.text for call in turn.calls]} {turn.error}".strip()
-        for turn in turns
-    ]
+    lines = []
+    for turn in turns:
+        written = [call.reply.text for call in turn.calls]
+        lines.append(f"{turn.said} -> {written or turn.reply} {turn.error}".strip())
+    return lines
 
 
 class Log:
@@ -104,40 +119,85 @@ class Log:
 
     def __init__(self, path: Path) -> None:
         lines = path.read_text("utf-8").splitlines() if path.exists() else []
-        self.saved = {result.key: result for result in (Result(**json.loads(x)) for x in lines)}
+        results = (Result(**json.loads(line)) for line in lines)
+        self._saved = {(result.case, result.is_baseline): result for result in results}
         self._path, self._lock = path, threading.Lock()
+
+    def get(self, case: Case, is_baseline: bool) -> Result | None:
+        return self._saved.get((key_of(case), is_baseline))
 
     def add(self, result: Result) -> None:
         with self._lock, self._path.open("a", encoding="utf-8") as file:
-            self.saved[result.key] = result
-            print(json.dumps(asdict(result), ensure_ascii=False), file=file)
+            self._saved[result.case, result.is_baseline] = result
+            print(json.dumps(asdict(result)), file=file)
 
 
-def measure(cases: Sequence[Case], model: str, log: Log, show: bool) -> list[Result]:
+def measure(job: tuple[Sequence[Case], bool], model: str, log: Log, show: bool) -> None:
     """Run those of one lesson's cases that the log does not have yet."""
-    keys = {key_of(case, model): case for case in cases}
-    left = {key: case for key, case in keys.items() if key not in log.saved}
-    talks = conversations(cases[0].lesson, list(left.values()))
-    for key, (case, turns) in zip(left, talks, strict=True):
-        if failed := [turn for turn in turns if any(call.failed for call in turn.calls)]:
-            raise LessonError(f"The run stopped, and this case is not scored. {failed[0].error}")
-        right = case.is_right(turns)
-        log.add(Result(key, case.lesson, case.kind, right, transcript(turns), len(turns[-1].calls)))
-        verdict = f"{case.lesson} {'right' if right else 'WRONG'} ({case.kind})"
-        console.note("\n    ".join([verdict, *(transcript(turns) if show else [])]))
-    return [log.saved[key] for key in keys]
+    cases, is_baseline = job
+    number = BASELINE if is_baseline else cases[0].lesson
+    setup = f"{model} {key_of(catalog.original(number).path.read_text('utf-8'))}"
+    left = [c for c in cases if not (saved := log.get(c, is_baseline)) or saved.setup != setup]
+    talks = conversations(number, [for_baseline(case) if is_baseline else case for case in left])
+    for case, (asked, turns) in zip(left, talks, strict=True):
+        name = f"{case.lesson}{' baseline' if is_baseline else ''} ({case.kind})"
+        if failed := [turn for turn in turns if turn.calls and turn.calls[-1].failed]:
+            console.complain(f"{name} is not scored, since the server failed. {failed[0].error}")
+            continue
+        result = Result(
+            case=key_of(case),
+            lesson=case.lesson,
+            kind=case.kind,
+            is_baseline=is_baseline,
+            setup=setup,
+            misses=asked.misses(turns),
+            transcript=transcript(turns),
+            calls=len(turns[-1].calls),
+        )
+        log.add(result)
+        verdict = f"WRONG: {', '.join(result.misses)}" if result.misses else "right"
+        console.note("\n    ".join([f"{name} {verdict}", *(result.transcript if show else [])]))
 
 
-def row(name: str, results: Sequence[Result]) -> str:
-    right = sum(result.right for result in results)
-    return f"| {name} | {right}/{len(results)} | {right / len(results):.0%} |"
+def jobs_for(cases: Sequence[Case], size: int, baseline: bool) -> Iterator[tuple[list[Case], bool]]:
+    for number in dict.fromkeys(case.lesson for case in cases):
+        own = [case for case in cases if case.lesson == number]
+        for first in range(0, len(own), size):
+            yield own[first : first + size], False
+        if baseline and number != "21":
+            yield own, True
 
 
-def print_table(heading: str, results: Sequence[Result]) -> None:
-    print(f"\n| {heading.title()} | Right | Share |\n|---|---|---|")
-    for name in sorted({getattr(result, heading) for result in results}):
-        print(row(name, [result for result in results if getattr(result, heading) == name]))
-    print(row("All", results))
+def share(verdicts: Sequence[bool]) -> str:
+    if not verdicts:
+        return "-"
+    return f"{sum(verdicts)}/{len(verdicts)} ({sum(verdicts) / len(verdicts):.0%})"
+
+
+def row(name: str, cases: Sequence[Case], log: Log) -> str:
+    results = [result for case in cases if (result := log.get(case, is_baseline=False))]
+    baseline = [not result.misses for case in cases if (result := log.get(case, is_baseline=True))]
+    baseline += [not one.misses and one.calls == 1 for one in results if one.lesson == "21"]
+    return f"| {name} | {share([not result.misses for result in results])} | {share(baseline)} |"
+
+
+def length_of(case: Case) -> str:
+    return "3 or more" if sum(line != NEW_SESSION for line in case.lines) >= 3 else "1 or 2"
+
+
+def print_tables(cases: Sequence[Case], log: Log) -> None:
+    groupings: dict[str, Callable[[Case], str]] = {
+        "Lesson": lambda case: case.lesson,
+        "Kind": lambda case: case.kind,
+        "Turns": length_of,
+    }
+    models = {one.setup.rpartition(" ")[0] for case in cases if (one := log.get(case, False))}
+    print(f"Model: {', '.join(sorted(models))}")
+    for heading, group_of in groupings.items():
+        print(f"\n| {heading} | Right | Baseline |\n|---|---|---|")
+        for name in sorted(set(map(group_of, cases))):
+            print(row(name, [case for case in cases if group_of(case) == name], log))
+        print(row("All", cases, log))
 
 
 def main() -> None:
@@ -148,6 +208,7 @@ def main() -> None:
     parser.add_argument("lessons", nargs="*", metavar="NN")
     parser.add_argument("--log", type=Path, help="save results here, and resume from it")
     parser.add_argument("--show", action="store_true", help="print every conversation")
+    parser.add_argument("--table", action="store_true", help="print what is saved, and run nothing")
     parser.add_argument("--jobs", type=int, default=1, help="how many processes to run at once")
     options = parser.parse_args()
     if options.jobs < 1:
@@ -156,23 +217,24 @@ def main() -> None:
         cases = load(options.set)
         wanted = [catalog.original(number).number for number in options.lessons]
         if wanted:
-            cases = [case for number in wanted for case in cases if case.lesson == number]
+            cases = [case for n in dict.fromkeys(wanted) for case in cases if case.lesson == n]
         if not cases:
             parser.error(f"the {options.set} set has no case for those lessons")
-        model = endpoint.connect(load_settings(), "openai").model_id
-        log = Log(options.log or Path(scratch, "results.jsonl"))
-        lessons = [list(group) for _, group in groupby(cases, lambda case: case.lesson)]
-        size = CASES_A_PROCESS if options.jobs > 1 else len(cases)
-        lessons = [group[n : n + size] for group in lessons for n in range(0, len(group), size)]
-        with ThreadPool(options.jobs) as pool:
-            each = partial(measure, model=model, log=log, show=options.show)
-            results = [result for some in pool.imap(each, lessons) for result in some]
-        print(f"Model: {model}")
-        print_table("lesson", results)
-        print_table("kind", results)
-        if coded := [result for result in results if result.lesson == "21"]:
-            first = sum(result.right and result.calls == 1 for result in coded)
-            print(f"\nLesson 21 at the first try: {first}/{len(coded)}")
+        settings, is_held_out = load_settings(), options.set == "held_out"
+        path = options.log or Path(settings.home if is_held_out else scratch, "quality.jsonl")
+        make_folder(path.parent)
+        log = Log(path)
+        if options.log or is_held_out:
+            console.note(f"Results are kept in {path}")
+        if not options.table:
+            model = endpoint.connect(settings, "openai").model_id
+            size = CASES_A_PROCESS if options.jobs > 1 else len(cases)
+            with ThreadPool(options.jobs) as pool:
+                each = partial(measure, model=model, log=log, show=options.show)
+                list(pool.imap(each, jobs_for(cases, size, baseline=is_held_out)))
+        print_tables(cases, log)
+        if missing := sum(not log.get(case, is_baseline=False) for case in cases):
+            raise LessonError(f"{missing} of {len(cases)} cases have no result. Run them again.")
 
 
 if __name__ == "__main__":
