@@ -1,5 +1,6 @@
 """The course works outside its checkout: from a wheel with pip, and from a git URL with uv."""
 
+from pathlib import Path
 import shutil
 import subprocess
 import sys
@@ -27,8 +28,19 @@ def shell(course, *command, stdin="", folder=None):
     return done.stdout
 
 
+def every_lesson_answers(course, venv):
+    """The provider tests, for one provider. There they find the installed package and lessons."""
+    python, dev = venv / "bin" / "python", f"{ROOT / 'pyproject.toml'}:dev"
+    shell(course, "uv", "pip", "install", "-p", venv, "--group", dev)
+    where = "from agent_lessons.commands import catalog; print(catalog.ORIGINALS)"
+    assert venv.resolve() in Path(shell(course, python, "-c", where)).parents
+    tests = [ROOT / "tests" / "wire" / "test_every_lesson.py", "-m", "slow", "-k", "Anthropic"]
+    apart = ["-n0", "-p", "no:cacheprovider", "--basetemp", course.folder / "runs"]
+    shell(course, python, "-m", "pytest", "-q", *tests, *apart)
+
+
 @pytest.mark.parametrize("how", ["pip and a wheel", "uv and a git URL"])
-def test_an_install_with_no_lock_file_runs_lesson_10_and_starts_phoenix(course, server, how):
+def test_an_install_with_no_lock_file_runs_the_lessons_and_starts_phoenix(course, server, how):
     course.env.update(PHOENIX_COLLECTOR_ENDPOINT="", PHOENIX_PORT=str(free_port()))
     venv = course.folder / "venv"
     if how.startswith("pip"):
@@ -58,4 +70,6 @@ def test_an_install_with_no_lock_file_runs_lesson_10_and_starts_phoenix(course, 
         lesson = ["uv", "run", "-p", sys.executable, "09-basic-agent.py"]
         assert shell(course, *lesson, stdin="c\n", folder=copy) == "Reply 3.\n"
     course.stop_everything()
+    if how.startswith("uv"):
+        every_lesson_answers(course, venv)
     shutil.rmtree(venv)

@@ -17,19 +17,21 @@ _HERE = Path(__file__).parent
 _starting = threading.Lock()
 
 
-def python():
+def python(*more):
+    """`more` are slow modules that few tests need. They get a server of their own."""
     with _starting:
-        return _python() if sys.platform == "linux" else sys.executable
+        return _python(*more) if sys.platform == "linux" else sys.executable
 
 
 @cache
-def _python():
+def _python(*more):
     folder = Path(tempfile.mkdtemp())
     program = folder / "python"
     program.write_text(f"#!{sys.executable} -IS\n{(_HERE / 'client.py').read_text()}")
     program.chmod(0o700)
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    server = subprocess.Popen([sys.executable, "-P", _HERE / "server.py", program], **pipes)
+    command = [sys.executable, "-P", _HERE / "server.py", program, *more]
+    server = subprocess.Popen(command, **pipes)
     assert server.stdout.readline() == b"ready\n"
     atexit.register(shutil.rmtree, folder)
     atexit.register(server.communicate)

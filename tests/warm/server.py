@@ -29,7 +29,7 @@ def warm_up():
     gc.disable()
     import_module("agent_lessons")  # sets the switches that the libraries read as they load
     del sys.modules["agent_lessons"]
-    for name in LIBRARIES.split():
+    for name in [*LIBRARIES.split(), *sys.argv[2:]]:
         import_module(name)
     gc.freeze()
     gc.enable()
