@@ -12,6 +12,7 @@ from harness import ROOT, path_of
 import pytest
 from releases import FIRST, FOLDERS, SECOND, lesson_of
 
+LESSONS = [lesson.number for lesson in catalog.originals()[1:]]
 ANSWERS = answers()
 MISTAKES = tomllib.loads((ROOT / "tests" / "exercise_mistakes.toml").read_text())
 
@@ -21,10 +22,12 @@ def answer(file, edits):
 
 
 def test_there_is_an_exercise_with_answers_for_each_lesson_from_02_to_27():
-    assert sorted(EXERCISES) == list(ANSWERS) == list(MISTAKES) == [f"{n:02}" for n in range(2, 28)]
+    assert LESSONS == list(MISTAKES) == [f"{n:02}" for n in range(2, 28)]
+    everything = LESSONS + [file.number for file in catalog.practice()]
+    assert sorted(EXERCISES) == sorted(ANSWERS) == everything
 
 
-@pytest.mark.parametrize("lesson", EXERCISES)
+@pytest.mark.parametrize("lesson", LESSONS)
 def test_every_answer_and_mistake_still_fits_its_lesson(lesson):
     source = path_of(lesson).read_text(encoding="utf-8")
     solved = edited(source, ANSWERS[lesson].edits)
@@ -56,7 +59,7 @@ def test_solution_still_shows_the_edit_when_the_lesson_was_changed(tmp_path, mon
 @pytest.mark.slow
 @pytest.mark.usefixtures("forking")
 @pytest.mark.parametrize("kind", ["untouched", "right", "wrong"])
-@pytest.mark.parametrize("lesson", EXERCISES)
+@pytest.mark.parametrize("lesson", LESSONS)
 def test_only_a_right_answer_passes(tmp_path, lesson, kind):
     file = tmp_path / "answer.py"
     file.write_bytes(path_of(lesson).read_bytes())

@@ -21,6 +21,7 @@ FILES = {  # what each writes, in the home's files/
 }
 # By the lesson that opens each.
 PARTS = {"01": "From scratch", "09": "Agno", "17": "Real work", "23": "Context"}
+PROJECTS = {"08": "p1", "16": "p2", "22": "p3", "27": "p4"}  # by the lesson that each follows
 _ON_ANTHROPIC = ("02", "03")
 _NEEDS = {
     "stream": "09 10 11 12 13 14 15 16 17 18 19 20 22 23 25 26 27",
@@ -42,6 +43,11 @@ def needs() -> dict[str, tuple[str, set[str]]]:
 
 def originals() -> list[LessonFile]:
     return lessons_in(ORIGINALS)
+
+
+def practice() -> list[LessonFile]:
+    """The cases to crack, c1 and on, and then the projects, p1 and on."""
+    return [LessonFile(path) for path in sorted(ORIGINALS.glob("practice/[cp][0-9]-*.py"))]
 
 
 def original(number: str) -> LessonFile:

@@ -18,7 +18,7 @@ _COMMANDS = {
     "learn": [
         ("run", "overview", "run a lesson"),
         ("diff", "overview", "show the code that changes between two lessons"),
-        ("exercise", "exercises.practice", "copy a lesson into exercises/, with a task to do"),
+        ("exercise", "exercises.practice", "copy a lesson, project or case into exercises/, to do"),
         ("check", "exercises.practice", "check an exercise by what it sends: offline and free"),
         ("solution", "exercises.practice", "show an exercise's answer as a diff, and why"),
         ("init", "init", "write an editable copy of the course; never overwrites"),

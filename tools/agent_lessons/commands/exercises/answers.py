@@ -15,7 +15,9 @@ class Answer:
 
 
 def answers() -> dict[str, Answer]:
-    tables = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
+    tables = {}
+    for name in ("answers.toml", "practice_answers.toml"):
+        tables |= tomllib.loads(Path(__file__).with_name(name).read_text(encoding="utf-8"))
     return {number: Answer(**fields) for number, fields in tables.items()}
 
 

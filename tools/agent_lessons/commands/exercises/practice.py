@@ -10,7 +10,12 @@ from agent_lessons import console
 from agent_lessons.commands import catalog
 from agent_lessons.commands.arguments import course_settings
 from agent_lessons.commands.catalog import LessonFile
-from agent_lessons.commands.exercises import context, real_work  # noqa: F401 (for EXERCISES)
+from agent_lessons.commands.exercises import (  # noqa: F401 (each adds to EXERCISES)
+    context,
+    planted_faults,
+    projects,
+    real_work,
+)
 from agent_lessons.commands.exercises.answers import answers, edited
 from agent_lessons.commands.exercises.tasks import EXERCISES, Exercise
 from agent_lessons.commands.exercises.trial import MismatchError, trial_of
@@ -25,21 +30,22 @@ from rich.table import Table
 from rich.text import Text
 
 FOLDER = Path("exercises")
+_WHICH = "a lesson's number, a project (p1 to p4), or a case to crack (c1 to c5)"
 
 
 def add_exercise(parser: ArgumentParser) -> None:
-    parser.add_argument("lesson", metavar="NN", help="a lesson's number")
+    parser.add_argument("lesson", metavar="NN", help=_WHICH)
     parser.set_defaults(carry_out=lambda asked: hand_out(asked.lesson))
 
 
 def add_check(parser: ArgumentParser) -> None:
-    parser.add_argument("lesson", metavar="NN", help="a lesson's number")
+    parser.add_argument("lesson", metavar="NN", help=_WHICH)
     parser.add_argument("file", nargs="?", type=Path, metavar="FILE", help="if not in exercises/")
     parser.set_defaults(carry_out=lambda asked: check(asked.lesson, asked.file, course_settings()))
 
 
 def add_solution(parser: ArgumentParser) -> None:
-    parser.add_argument("lesson", metavar="NN", help="a lesson's number")
+    parser.add_argument("lesson", metavar="NN", help=_WHICH)
     parser.set_defaults(carry_out=lambda asked: show_solution(asked.lesson))
 
 
@@ -73,7 +79,7 @@ def check(number: str, file: Path | None, settings: Settings) -> int:
             column.ratio, column.overflow = 1, "fold"
         table.add_row(_shown(mismatch.expected), _shown(mismatch.found))
         out.print(table)
-        out.print(f"\nTask: {exercise.task}\nHint: {exercise.hint}")
+        out.print(f"\nTask: {exercise.task}\nHint: {mismatch.hint or exercise.hint}")
         out.print(f"Stuck? `lessons solution {lesson.number}` shows an answer.", style="dim")
         return 1
     progress.record(settings, lesson.name, "passed")
@@ -116,11 +122,13 @@ def _write_whole(file: Path, text: str) -> None:
 
 
 def _find(number: str) -> tuple[LessonFile, Exercise]:
-    lesson = catalog.original(number)
-    if lesson.number not in EXERCISES:
-        choices = f"{min(EXERCISES)} to {max(EXERCISES)}"
-        raise UsageError(f"Lesson {lesson.number} has no exercise. Choose from {choices}.")
-    return lesson, EXERCISES[lesson.number]
+    lessons = catalog.originals()
+    for file in (*lessons, *catalog.practice()):
+        is_meant = number.zfill(2).lower() in (file.number, file.name, file.path.name)
+        if is_meant and file.number in EXERCISES:
+            return file, EXERCISES[file.number]
+    choices = f"02 to {lessons[-1].number}, p1 to p4, or c1 to c5"
+    raise UsageError(f"There is no exercise {number}. Choose from {choices}.")
 
 
 def _shown(value: object) -> Text:

@@ -22,7 +22,7 @@ class Exercise:
 EXERCISES: dict[str, Exercise] = {}
 
 
-def exercise(lesson: str, task: str, hint: str) -> Callable[[Check], Check]:
+def exercise(lesson: str, task: str, hint: str = "") -> Callable[[Check], Check]:
     def register(check: Check) -> Check:
         EXERCISES[lesson] = Exercise(task, hint, check)
         return check

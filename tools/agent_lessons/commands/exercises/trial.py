@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+import json
 import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,6 +11,7 @@ from tempfile import TemporaryDirectory
 from agent_lessons.commands.child import Child, ServedLesson
 from agent_lessons.commands.exercises.experiments import ExperimentServer
 from agent_lessons.errors import LessonError
+from agent_lessons.terminal.json_lines import Orders
 from agent_lessons.testing import Json, Reply, Server, Span, without_settings
 
 TIME_LIMIT = 60
@@ -18,6 +20,20 @@ TIME_LIMIT = 60
 class MismatchError(Exception):
     def __init__(self, what: str, expected: object, found: object) -> None:
         self.what, self.expected, self.found = what, expected, found
+        self.hint = ""
+
+
+@contextmanager
+def hint(words: str) -> Iterator[None]:
+    """For whatever fails in the block, a crash too."""
+    try:
+        try:
+            yield
+        except LessonError as error:
+            raise MismatchError("how the program ended", "no error", error) from None
+    except MismatchError as mismatch:
+        mismatch.hint = words
+        raise
 
 
 def expect(what: str, expected: object, found: object) -> None:
@@ -48,6 +64,17 @@ class Sent:
         messages = self.request(number)["messages"]
         return [f"{m['role']}: {_text(m.get('content'))}" for m in messages if not _is_system(m)]
 
+    def lines(self, number: int) -> list[str]:
+        """What the user says in the request."""
+        messages = self.request(number)["messages"]
+        return [_text(m.get("content")) for m in messages if m["role"] == "user"]
+
+    @property
+    def replies(self) -> list[str]:
+        """What the learner would have read, in each turn."""
+        roots = sorted((s for s in self.spans if not s.parent_id), key=lambda span: span.start)
+        return [root.attributes.get("output.value", "") for root in roots]
+
     def last(self, number: int) -> str:
         return _text(self.request(number)["messages"][-1].get("content"))
 
@@ -72,11 +99,16 @@ class Trial:
         script: Sequence[Reply | str] = (),
         respond: Callable[[Json], str] | None = None,
         flags: Sequence[str] = (),
+        approve: bool = False,
     ) -> Sent:
         """Type the lines into the file. Once `script` is used up, the model says "Reply N."."""
         with ExperimentServer(*script) as server:
             server.respond = respond or server.respond
-            self._execute("".join(f"{line}\n" for line in lines), flags, self._environment(server))
+            environment = self._environment(server)
+            if approve:  # piped lines never do, but a program's orders can
+                environment |= Orders(approve=True).as_environment()
+                lines = tuple(map(json.dumps, lines))
+            self._execute("".join(f"{line}\n" for line in lines), flags, environment)
         return Sent(server.requests, server.spans, server.scores)
 
     @contextmanager

@@ -1,0 +1,30 @@
+"""Case 1: the lost seat.
+
+Passengers say that this assistant forgets their seat, but only sometimes. A conversation with it
+can run to ten turns. Find out why, and mend it.
+
+Try
+    > My seat is 47.
+    > Say hello.
+    > Name a city in Portugal.
+    > Name a river there.
+    > What is my seat?
+"""
+
+from agent_lessons import OpenAIChat, model_id, start
+from agno.agent import Agent
+from openinference.instrumentation.agno import AgnoInstrumentor
+
+with start(__file__, stores=True) as lesson:
+    AgnoInstrumentor().instrument()
+
+    agent = Agent(
+        name="Travel Companion",
+        model=OpenAIChat(id=model_id()),
+        instructions="You keep a train passenger company. Answer in a few words.",
+        db=lesson.db,
+        user_id=lesson.user_id,
+        session_id=lesson.session_id,
+        add_history_to_context=True,
+    )
+    lesson.chat(agent)

@@ -1,0 +1,62 @@
+"""Each project and case fails as given. Two right answers pass, and each wrong one has its hint."""
+
+import difflib
+import tomllib
+
+from agent_lessons.commands import catalog
+from agent_lessons.commands.exercises import practice, trial
+from agent_lessons.commands.exercises.answers import answers, edited
+from harness import ROOT
+import pytest
+
+GIVEN = {file.number: file.path.read_text(encoding="utf-8") for file in catalog.practice()}
+SOLVED = {name: edited(source, answers()[name].edits) for name, source in GIVEN.items()}
+ATTEMPTS = tomllib.loads((ROOT / "tests" / "practice_attempts.toml").read_text(encoding="utf-8"))
+WRONG = [(name, slip) for name in GIVEN for slip in ATTEMPTS[name]["wrong"]]
+pytestmark = pytest.mark.usefixtures("forking")
+
+
+def hint_for(name, source, folder):
+    """None if it passes."""
+    (file := folder / "answer.py").write_text(source, encoding="utf-8")
+    exercise = practice.EXERCISES[name]
+    with trial.trial_of(file) as attempt:
+        try:
+            exercise.check(attempt)
+        except trial.MismatchError as mismatch:
+            print(mismatch.what, mismatch.expected, mismatch.found, sep="\n")
+            return mismatch.hint or exercise.hint
+    return None
+
+
+@pytest.mark.parametrize("name", catalog.PROJECTS.values())
+def test_a_project_takes_30_to_80_lines_and_has_five_wrong_answers(name):
+    changes = difflib.ndiff(GIVEN[name].splitlines(), SOLVED[name].splitlines())
+    assert 30 <= sum(line.startswith("+") for line in changes) <= 80
+    assert len(ATTEMPTS[name]["wrong"]) >= 5
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", GIVEN)
+def test_it_fails_as_given_and_two_different_answers_pass(tmp_path, name):
+    assert hint_for(name, GIVEN[name], tmp_path)
+    assert hint_for(name, SOLVED[name], tmp_path) is None
+    assert hint_for(name, edited(SOLVED[name], ATTEMPTS[name]["other"]), tmp_path) is None
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "slip"), WRONG)
+def test_a_wrong_answer_gets_the_hint_for_its_own_mistake(tmp_path, name, slip):
+    words, *edits = ATTEMPTS[name]["wrong"][slip]
+    assert words in hint_for(name, edited(SOLVED[name], edits), tmp_path)
+
+
+def test_the_commands_serve_a_project(course):
+    assert "exercises" in course.lessons("exercise", "P3").out
+    failure = course.lessons("check", "p3", COLUMNS="200")
+    assert (failure.status, failure.out.count("Hint: Cut each page")) == (1, 1)
+    assert "+def search(question):" in course.lessons("solution", "p3").out
+    course.write("exercises/p3-help-pages.py", SOLVED["p3"])
+    assert course.lessons("check", "p3").status == 0
+    [row] = [line for line in course.lessons().out.splitlines() if line.startswith("p3")]
+    assert row.rstrip().endswith("passed")
