@@ -22,6 +22,23 @@ def test_the_list_shows_each_idea_and_the_learners_progress(course):
     )
 
 
+def test_the_next_step_follows_the_furthest_lesson_and_a_part_ends_in_its_project(course):
+    (course.home / "progress").mkdir(parents=True)
+    for lesson in catalog.originals()[6:8]:
+        (course.home / "progress" / f"{lesson.name}.ran").touch()
+    out = course.lessons().out
+    assert "run 09\nOr practise: uv run lessons exercise p1" in out
+    assert out.index("\n08") < out.index("\np1") < out.index("\n09") < out.index("\nc5")
+    for lesson in catalog.originals():
+        (course.home / "progress" / f"{lesson.name}.ran").touch()
+    assert "Next for ada: uv run lessons exercise c1" in course.lessons().out
+
+
+def test_a_lessons_help_names_its_chapter(course):
+    chapter = catalog.ORIGINALS / "docs" / "course" / "01-echo-loop.md"
+    assert f"Its chapter: {chapter}" in course.run("01", flags=["--help"]).out
+
+
 def test_progress_is_kept_for_each_user_and_older_ticks_stay(course):
     course.run("01", "hi", LESSONS_USER="../bo")
     assert "Next for ada: uv run lessons run 01" in course.lessons().out

@@ -44,19 +44,37 @@ def show_course() -> int:
     table = Table(box=None, pad_edge=False, show_header=False, padding=(0, 1, 0, 0))
     for keeps_one_line in (True, False, True):
         table.add_column(no_wrap=keeps_one_line)
-    to_run, to_pass = [], []
+
+    def list_with_tick(file: catalog.LessonFile) -> str:
+        passed, ran = (progress.has(settings, file.name, what) for what in ("passed", "ran"))
+        tick = "passed" if passed else "ran" if ran else ""
+        table.add_row(Text(file.number, "cyan"), file.idea, Text(tick, "green"))
+        return tick
+
+    practice = {file.number: file for file in catalog.practice()}
+    skipped: list[str] = []
+    ahead: list[str] = []  # of the furthest lesson that was run
+    to_pass = []
     for place, lesson in enumerate(catalog.originals()):
         if part := catalog.PARTS.get(lesson.number):
             table.add_row("", part, style="bold")
-        passed, ran = (progress.has(settings, lesson.name, what) for what in ("passed", "ran"))
-        tick = Text("passed" if passed else "ran" if ran else "", "green")
-        table.add_row(Text(lesson.number, "cyan"), lesson.idea, tick)
-        to_run += [] if passed or ran else [lesson.number]
-        to_pass += [lesson.number] if place and ran and not passed else []
+        tick = list_with_tick(lesson)
+        if tick:
+            skipped += ahead
+            ahead = []
+        else:
+            ahead.append(lesson.number)
+        if place and tick == "ran":
+            to_pass.append(lesson.number)
+        project = catalog.PROJECTS.get(lesson.number)
+        if project and list_with_tick(practice.pop(project)) != "passed" and tick:
+            to_pass.append(project)
     table.add_row("", "Your own agent", style="bold")
+    cases = [number for number, case in practice.items() if list_with_tick(case) != "passed"]
     table.add_row("", "a project that needs nothing from the course")
     out.print(table)
-    step = f"run {to_run[0]}" if to_run else "new my-agent"
+    steps = [*(f"run {n}" for n in ahead + skipped), *(f"exercise {n}" for n in cases)]
+    step = steps[0] if steps else "new my-agent"
     out.print(f"\nNext for {printable(settings.user)}: {COMMAND} {step}", style="bold")
     if to_pass:
         out.print(f"Or practise: {COMMAND} exercise {to_pass[-1]}")

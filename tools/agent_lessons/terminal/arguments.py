@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 import sys
 
-from agent_lessons.content.docstring import read_docstring
+from agent_lessons.content.docstring import ORIGINALS, read_docstring
 
 
 def parse_arguments(path: Path, stores: bool, flags: Mapping[str, str]) -> argparse.Namespace:
@@ -15,6 +15,8 @@ def parse_arguments(path: Path, stores: bool, flags: Mapping[str, str]) -> argpa
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
+    if (chapter := ORIGINALS / "docs" / "course" / f"{path.stem}.md").is_file():
+        parser.epilog = f"Its chapter: {chapter}"
     parser.set_defaults(user=None, flags=[])
     for flag, meaning in flags.items():
         name, _, value = flag.partition(" ")
