@@ -12,7 +12,7 @@ Run
 Try
     > What does it cost to bring a bicycle?
     > And a large dog?
-    > Is the ticket office open now?
+    > What time is it?
     The first line is slow, since nothing is cached yet. Watch the Cache line after each reply.
 
 Observe in Phoenix
