@@ -39,7 +39,8 @@ def test_every_file_and_link_exists(page):
     for file in re.findall(
         r"(?<![\w/*-])((?:\d\d-|\w+/)[\w/-]+\.(?:py|toml|sql))\b", text_of(page)
     ):
-        assert (ROOT / file).exists() or (catalog.PACKAGE / file).exists()
+        original = file.removeprefix("exercises/")  # where the learner's copy is
+        assert any((at / original).exists() for at in (ROOT, ROOT / "practice", catalog.PACKAGE))
 
 
 def test_the_docs_cover_every_lesson_setting_page_and_public_name():
