@@ -12,9 +12,10 @@ from unittest.mock import patch
 from agent_lessons import OpenAIChat, start
 from agent_lessons.agno_support import runs
 from agent_lessons.agno_support.runner import answer
+from agent_lessons.engine.history import restore_on_failure
 from agent_lessons.engine.turns import Engine
 from agent_lessons.record.events import Approval, Finished, Words, ignore
-from agent_lessons.record.open_turn import OpenTurn
+from agent_lessons.record.open_turn import UNKNOWN, OpenTurn
 from agent_lessons.record.record import Step
 from agent_lessons.record.session import Session
 from agent_lessons.storage.database import open_database
@@ -28,6 +29,7 @@ from agno.tools import tool
 from agno.workflow import Router, Steps, Workflow
 from agno.workflow import Step as WorkflowStep
 from agno.workflow.types import HumanReview, OnError
+from anthropic.types import ToolUseBlock
 from harness import call, roots, said
 from opentelemetry import trace
 import pytest
@@ -162,6 +164,19 @@ def test_a_step_that_wants_a_review_never_runs_unasked(engine, server, inside):
     turn = run(engine, Workflow(steps=[step]), "hi", Session("test", "bo"))
     cause = "paused for approval" if inside == "nothing" else "Book wants a person's review"
     assert (cause in turn.error, server.requests) == (True, []), turn.error
+
+
+def test_a_failed_turn_keeps_anthropics_tool_results_and_drops_a_lessons_own_entries(engine):
+    uses = [ToolUseBlock(type="tool_use", id=key, name="book", input={"to": key}) for key in "ab"]
+    result = {"type": "tool_result", "tool_use_id": "a", "content": "Booked."}
+    history = ["earlier"]
+    with engine.turn(turn := OpenTurn("Book"), Session("test", "bo")):
+        restore_on_failure(turn, history)
+        history += [{"role": "assistant", "content": uses}, {"role": "user", "content": [result]}]
+        history.append("half a thought")
+        raise ValueError("No credit")
+    assert [entry["content"][0]["content"] for entry in history[2:]] == ["Booked.", UNKNOWN]
+    assert 'book(to="a") did run. book(to="b") was cut off' in turn.record.error
 
 
 def test_start_works_again_and_again_under_pytest(course, server):
