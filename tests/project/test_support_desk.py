@@ -10,6 +10,7 @@ from threading import Event
 import tomllib
 from uuid import uuid4
 
+from agent_lessons.commands.new import new
 from agent_lessons.services.background import free_port
 from agent_lessons.testing import Reply
 from harness import ROOT, call, of_kind, posix_only, said, system_of, until
@@ -35,11 +36,12 @@ app.main()
 
 @pytest.fixture
 def desk(course):
-    left_out = shutil.ignore_patterns(".env", ".venv", "desk.db*", "uv.lock", "__pycache__")
+    """The copy that a learner gets."""
     for name in ("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT", "DESK_DATABASE_URL"):
         course.env.pop(name, None)
     course.env["OTEL_BSP_SCHEDULE_DELAY"] = "100"
-    return shutil.copytree(EXAMPLE, course.folder / "desk", ignore=left_out)
+    new(course.folder / "desk", "support-desk")
+    return course.folder / "desk"
 
 
 class Worker:
@@ -88,6 +90,15 @@ def test_the_terminal_chat_never_approves_from_a_pipe_and_keeps_nothing(course, 
     assert "Bad key [key]" in chat.err
     assert "order 1004 is waiting" in system_of(server.requests[-1])
     assert not list(desk.glob("desk.db*"))
+
+
+def test_lessons_test_plays_the_staff_on_a_new_copy(course, server, forking, desk):
+    case = '[[case]]\nsay = ["Refund 1004", "Well?"]\ncalls = [{ tool = "request_refund" }]\n'
+    course.write("cases.toml", f"{case}approve = true\n{case}")
+    server.script += [call("request_refund", order=1004, reason="cracked"), "Asked.", "Done."] * 2
+    assert "2 of 2 cases passed" in course.lessons("test", desk / "chat.py").out
+    assert "order 1004 is approved and paid" in system_of(server.requests[2])
+    assert "order 1004 is refused" in system_of(server.requests[5])
 
 
 @pytest.mark.parametrize(
