@@ -390,3 +390,12 @@ def test_each_tab_has_its_session_and_any_worker_finds_them(server, serve, brows
         page = opened(browser, served.link.replace(old, new))
         expect(page.get_by_role("alert")).to_contain_text(named)
         expect(page.get_by_role("button", name="Send")).to_be_disabled()
+
+    released = hold(server, "Never seen.")
+    say(one, "Last")
+    expect(one.get_by_role("button", name="Stop")).to_be_visible()
+    served.process.kill()
+    expect(one.get_by_role("alert")).to_contain_text("does not answer")
+    expect(one.get_by_text("Working…")).to_be_hidden()
+    expect(one.get_by_label("Your message")).to_have_value("Last")
+    released.set()

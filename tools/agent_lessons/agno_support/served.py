@@ -241,4 +241,5 @@ class Request:
                 turn.write(f"\nWaiting for approval: {waiting_calls(events.output)}")
         self.show(Step("other", self.session.user, one_line(turn.said, 60)))
         self.show(Finished(turn.record))
-        return events.output
+        output: RunOutput = events.output
+        return output
