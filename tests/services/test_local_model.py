@@ -3,11 +3,13 @@
 from collections import namedtuple
 from concurrent.futures import ThreadPoolExecutor
 import json
+import platform
 import subprocess
 import sys
 
+from agent_lessons.errors import LessonError
 from agent_lessons.services.background import Service, free_port, started_services
-from agent_lessons.services.models.machine import check_memory
+from agent_lessons.services.models.machine import check_llama_cpp, check_memory
 from agent_lessons.services.models.model_files import LocalModel
 from agent_lessons.settings import load_settings
 from harness import until
@@ -49,6 +51,15 @@ def test_an_xllamacpp_that_does_not_load_is_named_before_any_download(local, sou
     assert advice in " ".join(result.err.split())
     assert result.status == 1
     assert not (local.folder / "cache").exists()
+
+
+@pytest.mark.parametrize(("release", "advice"), [("13.2.1", "macOS 13.3"), ("13.3", "reinstall")])
+def test_a_mac_that_is_too_old_is_not_told_to_reinstall(tmp_path, monkeypatch, release, advice):
+    (tmp_path / "xllamacpp.py").write_text("raise ImportError('Symbol not found')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setattr(platform, "mac_ver", lambda: (release, ("", "", ""), "arm64"))
+    with pytest.raises(LessonError, match=advice):
+        check_llama_cpp()
 
 
 def test_too_little_memory_is_only_a_warning(tmp_path, monkeypatch, capsys):

@@ -1,5 +1,6 @@
 """Whether this machine can run the local model."""
 
+import platform
 import subprocess
 import sys
 
@@ -27,6 +28,8 @@ def check_llama_cpp() -> None:
         advice = "Install Microsoft's Visual C++ Redistributable, or"
     elif "No module named" in reason:
         advice = "It has no build for macOS 12 or Windows on Arm. Elsewhere, run `uv sync`. Or"
+    elif (release := platform.mac_ver()[0]) and [*map(int, release.split("."))] < [13, 3]:
+        advice = "It needs macOS 13.3 or later. Update macOS, or"  # though its wheel says 13.0
     else:
         advice = "Run `uv sync --reinstall-package xllamacpp`, or"
     raise LessonError(
