@@ -6,10 +6,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import json
 import random
 import shutil
+import sys
 import threading
 
 from agent_lessons.errors import LessonError
-from agent_lessons.services.models import model_files
+from agent_lessons.services.models import convert, model_files
 from agent_lessons.settings import DEFAULT_LOCAL_MODEL, load_settings
 import gguf
 from huggingface_hub import constants
@@ -97,8 +98,11 @@ def test_the_earlier_releases_file_is_used_until_the_new_one_is_asked_for(hub, c
     assert (choose().path.read_bytes(), choose().advice) == (WEIGHTS, "")
 
 
-def test_a_refused_quantisation_that_cannot_be_made_here_names_one_that_can(hub, choose):
-    with pytest.raises(LessonError, match=":Q4_0"):
+def test_a_refused_quantisation_that_cannot_be_made_here_names_one_that_can(
+    hub, choose, monkeypatch
+):
+    monkeypatch.setattr(convert, "k_quantiser", lambda: None)
+    with pytest.raises(LessonError, match=":Q8_0"):
         model_files.ensure_file(choose(":Q4_K_M"))
     assert not hub.served
 
@@ -161,10 +165,21 @@ def safetensors(name, floats):
     return len(header).to_bytes(8, "little") + header + data
 
 
-@pytest.mark.parametrize(("suffix", "quantisation"), [("", "Q8_0"), (":Q4_0", "Q4_0")])
+def test_q4_k_m_gives_more_bits_to_the_tensors_that_llama_cpp_does():
+    kinds = [convert._kind(f"blk.{n}.ffn_down.weight", "Q4_K_M", 36).name for n in range(36)]
+    more = [0, 1, 2, 3, *range(6, 31, 3), 31, 32, 33, 34, 35]
+    assert kinds == ["Q6_K" if layer in more else "Q4_K" for layer in range(36)]
+    assert convert._kind("token_embd.weight", "Q4_K_M", 36).name == "Q6_K"
+
+
+@pytest.mark.parametrize(
+    ("suffix", "quantisation"), [(":Q8_0", "Q8_0"), (":Q4_0", "Q4_0"), (":Q4_K_M", "Q4_K")]
+)
 def test_with_no_ready_gguf_the_safetensors_are_converted_and_not_kept(
     hub, choose, suffix, quantisation
 ):
+    if quantisation == "Q4_K" and sys.platform != "linux" and not convert.k_quantiser():
+        pytest.skip("this build of llama.cpp does not export its quantiser")
     model = choose(suffix)
     sizes = ("hidden_size", "intermediate_size", "max_position_embeddings", "vocab_size")
     ones = ("num_hidden_layers", "num_key_value_heads", "bos_token_id", "eos_token_id")
@@ -180,7 +195,7 @@ def test_with_no_ready_gguf_the_safetensors_are_converted_and_not_kept(
         "model": {"vocab": {"a": 0, "b": 1}, "merges": [["a", "b"]]},
         "added_tokens": added,
     }
-    rows = np.repeat(np.arange(8.0)[:, None], 32, axis=1)
+    rows = np.repeat(np.arange(8.0)[:, None], 256, axis=1)
     shards = {"q": "1.safetensors", "n": "2.safetensors"}
     files = {
         "config.json": json.dumps(config).encode(),

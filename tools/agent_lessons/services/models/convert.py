@@ -1,10 +1,14 @@
 """Converts a SmolLM model from safetensors to llama.cpp's GGUF, one tensor at a time."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+import ctypes
+from functools import cache, partial
 import json
 from pathlib import Path
 from typing import Any
 
+from agent_lessons.services.models.model_server import thread_count
 import gguf
 from gguf import GGMLQuantizationType as Quantisation
 import numpy as np
@@ -33,8 +37,7 @@ def convert(
     for source_name, weights in tensors(folder, "BF16"):
         name = names.get_name(source_name, try_suffixes=(".weight",))
         assert name, f"llama.cpp has no place for {source_name}"
-        kind = Quantisation.Q8_0 if name == "token_embd.weight" else Quantisation[quantisation]
-        kind = Quantisation.F32 if weights.ndim == 1 else kind
+        kind = _kind(name, quantisation, config["num_hidden_layers"])
         shape = gguf.quant_shape_to_byte_shape(weights.shape, kind)
         writer.add_tensor_info(name, shape, np.dtype(np.uint8), int(np.prod(shape)), kind)
         plan.append((name, kind))
@@ -74,12 +77,46 @@ def _interleave(weights: NDArray[np.uint16], heads: int) -> NDArray[np.uint16]:
     return weights.reshape(heads, 2, -1, weights.shape[1]).swapaxes(1, 2).reshape(weights.shape)
 
 
+def _kind(name: str, quantisation: str, layers: int) -> Quantisation:
+    """A quantisation is a mixture: the tensors that suffer most from rounding get more bits."""
+    if name.endswith("norm.weight"):
+        return Quantisation.F32
+    if quantisation != "Q4_K_M":
+        return Quantisation.Q8_0 if name == "token_embd.weight" else Quantisation[quantisation]
+    if name.endswith(("attn_v.weight", "ffn_down.weight")):
+        # As llama.cpp does it: the first and last eighth of the layers, and every third between.
+        layer, first, last = int(name.split(".")[1]), layers // 8, 7 * layers // 8
+        if not first <= layer < last or (layer - first) % 3 == 2:
+            return Quantisation.Q6_K
+    return Quantisation.Q4_K if name.startswith("blk.") else Quantisation.Q6_K
+
+
 def _quantise(weights: NDArray[np.uint16], kind: Quantisation) -> NDArray[Any]:
     step = len(weights) if weights.ndim == 1 else _ROWS_AT_ONCE
-    blocks = (np.asarray(weights[row : row + step]) for row in range(0, len(weights), step))
-    # A bfloat16 is the upper half of a float32.
-    floats = ((block.astype(np.uint32) << 16).view(np.float32) for block in blocks)
-    return np.concatenate([gguf.quantize(block, kind) for block in floats])
+    blocks = [np.asarray(weights[row : row + step]) for row in range(0, len(weights), step)]
+    with ThreadPoolExecutor(thread_count()) as pool:
+        return np.concatenate(list(pool.map(partial(_quantise_rows, kind), blocks)))
+
+
+def _quantise_rows(kind: Quantisation, rows: NDArray[np.uint16]) -> NDArray[Any]:
+    floats = (rows.astype(np.uint32) << 16).view(np.float32)  # a bfloat16 is a float32's upper half
+    if kind not in (Quantisation.Q4_K, Quantisation.Q6_K):
+        return gguf.quantize(floats, kind)
+    packed = np.empty(gguf.quant_shape_to_byte_shape(floats.shape, kind), np.uint8)
+    k_quantiser()(kind, floats.ctypes.data, packed.ctypes.data, 0, *floats.shape, None)
+    return packed
+
+
+@cache
+def k_quantiser() -> Any:
+    """llama.cpp's own, since the gguf package has none. None if this build does not export it."""
+    from xllamacpp import xllamacpp
+
+    function = getattr(ctypes.CDLL(xllamacpp.__file__), "ggml_quantize_chunk", None)
+    if function:
+        pointer, count = ctypes.c_void_p, ctypes.c_int64
+        function.argtypes = [ctypes.c_int, pointer, pointer, count, count, count, pointer]
+    return function
 
 
 def _add_shape(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:

@@ -6,7 +6,7 @@ import sys
 
 from agent_lessons import console
 from agent_lessons.errors import LessonError
-from agent_lessons.services.models.model_files import BEST, SMALLER, SUPPORTED, LocalModel
+from agent_lessons.services.models.model_files import LARGER, SMALLER, SUPPORTED, LocalModel
 from agent_lessons.text import one_line
 import psutil
 
@@ -46,7 +46,9 @@ def check_memory(model: LocalModel) -> None:
         return
     needed = model.path.stat().st_size + _CONTEXT_BYTES
     if free < needed:
-        smaller = f"set LESSONS_LOCAL_MODEL={SMALLER}, " if model.recipe == SUPPORTED[BEST] else ""
+        smaller = (
+            f"set LESSONS_LOCAL_MODEL={SMALLER}, " if model.recipe == SUPPORTED[LARGER] else ""
+        )
         console.warn(
             f"{model.name} needs about {needed / 1e9:.1f} GB of memory, and {free / 1e9:.1f} GB "
             f"is free. If it is slow or does not start, close other programs, {smaller}or "

@@ -18,23 +18,27 @@ if TYPE_CHECKING:
     from agent_lessons.services.models.hub import HubFile
 
 
+class CannotConvertError(LessonError):
+    """Raised before any weights are downloaded."""
+
+
 @dataclass(frozen=True)
 class Recipe:
     """How to get one quantisation of a supported model: ready-made, or else converted here."""
 
     repo: str
     quantisation: str
-    ready: str = ""  # owner/repo/file.gguf
-    size_ratio: float = 0  # the converted file's size over the safetensors'; 0 if we cannot convert
+    ready: str  # owner/repo/file.gguf
+    size_ratio: float  # the converted file's size over the safetensors'
     thinks: bool = True
 
 
 _SMOLLM3, _SMOLLM2 = "HuggingFaceTB/SmolLM3-3B", "HuggingFaceTB/SmolLM2-360M-Instruct"
-BEST, SMALLER, SMALLER_CONVERTED = (f"{_SMOLLM3}:{kind}" for kind in ("Q8_0", "Q4_K_M", "Q4_0"))
+LARGER, SMALLER = f"{_SMOLLM3}:Q8_0", f"{_SMOLLM3}:Q4_K_M"
 SUPPORTED = {
-    BEST: Recipe(_SMOLLM3, "Q8_0", "ggml-org/SmolLM3-3B-GGUF/SmolLM3-Q8_0.gguf", 0.54),
-    SMALLER: Recipe(_SMOLLM3, "Q4_K_M", "ggml-org/SmolLM3-3B-GGUF/SmolLM3-Q4_K_M.gguf"),
-    SMALLER_CONVERTED: Recipe(_SMOLLM3, "Q4_0", size_ratio=0.31),
+    LARGER: Recipe(_SMOLLM3, "Q8_0", "ggml-org/SmolLM3-3B-GGUF/SmolLM3-Q8_0.gguf", 0.54),
+    SMALLER: Recipe(_SMOLLM3, "Q4_K_M", "ggml-org/SmolLM3-3B-GGUF/SmolLM3-Q4_K_M.gguf", 0.32),
+    f"{_SMOLLM3}:Q4_0": Recipe(_SMOLLM3, "Q4_0", "", 0.31),
     _SMOLLM2: Recipe(
         _SMOLLM2, "Q8_0", f"{_SMOLLM2}-GGUF/smollm2-360m-instruct-q8_0.gguf", 0.54, thinks=False
     ),
@@ -83,7 +87,7 @@ def chosen_model(settings: Settings) -> LocalModel:
 
 
 def embedding_model(settings: Settings) -> LocalModel:
-    recipe = Recipe("sentence-transformers/all-MiniLM-L6-v2", "F32", size_ratio=1)
+    recipe = Recipe("sentence-transformers/all-MiniLM-L6-v2", "F32", "", 1)
     name = recipe.repo.split("/")[1]
     return LocalModel(name, settings.cache / "models" / f"{name}.gguf", recipe=recipe, embeds=True)
 
@@ -95,12 +99,12 @@ def _supported(value: str, models: Path) -> LocalModel:
 
 def _default(models: Path) -> LocalModel:
     """The best quantisation, unless all that is here is the 4-bit file of release 0.1."""
-    best, earlier = _supported(BEST, models), models / "SmolLM3-3B.gguf"
+    best, earlier = _supported(LARGER, models), models / "SmolLM3-3B.gguf"
     if best.path.exists() or not earlier.exists():
         return best
     advice = (
         "This is the 4-bit model that you already have. For the 8-bit one that the lessons are "
-        f"measured on, a download of 3.3 GB, set LESSONS_LOCAL_MODEL={BEST}."
+        f"measured on, a download of 3.3 GB, set LESSONS_LOCAL_MODEL={LARGER}."
     )
     return replace(_supported(SMALLER, models), name=earlier.stem, path=earlier, advice=advice)
 
@@ -164,21 +168,21 @@ def _ready_file(model: LocalModel) -> "HubFile | None":
     except hub.NotOnHubError:
         if not model.recipe:
             raise
-        if model.recipe.size_ratio:
-            return None
-        raise LessonError(
-            f"Hugging Face does not serve {model.hub_gguf}, and {model.recipe.quantisation} cannot "
-            f"be made here. Set LESSONS_LOCAL_MODEL={SMALLER_CONVERTED}, which is as small and can."
-        ) from None
+        return None
 
 
 def _build(model: LocalModel, folder: Path) -> Path:
     from agent_lessons.services.models import hub
-    from agent_lessons.services.models.convert import convert
+    from agent_lessons.services.models.convert import convert, k_quantiser
     from agent_lessons.services.models.convert_bert import convert_bert
 
     assert model.recipe
     repo, recipe = model.recipe.repo, model.recipe
+    if recipe == SUPPORTED[SMALLER] and not k_quantiser():
+        raise CannotConvertError(
+            f"Hugging Face does not serve {model.hub_gguf}, and this machine's llama.cpp cannot "
+            f"make it. Set LESSONS_LOCAL_MODEL={LARGER}, which can be made anywhere."
+        )
     try:
         index = hub.download(hub.look_up(repo, "model.safetensors.index.json"), folder, int)
         shards = sorted(set(json.loads(index.read_bytes())["weight_map"].values()))
