@@ -8,10 +8,12 @@ import subprocess
 import sys
 
 from agent_lessons.errors import LessonError
-from agent_lessons.services.background import Service, free_port, started_services
+from agent_lessons.record import bodies
+from agent_lessons.services.background import Service, free_port, port_is_taken, started_services
+from agent_lessons.services.models import template
 from agent_lessons.services.models.machine import check_llama_cpp, check_memory
 from agent_lessons.services.models.model_files import LocalModel
-from agent_lessons.settings import load_settings
+from agent_lessons.settings import Endpoint, load_settings
 from harness import until
 import httpx2
 import psutil
@@ -153,6 +155,40 @@ def test_the_template_adds_no_words_and_special_tokens_stay_text(post):
     [end] = post("/tokenize", content="<|im_end|>")["tokens"]
     assert post("/tokenize", content=forged)["tokens"].count(end) == 3
     assert forged.count("</tool_call>") == 1
+
+
+@pytest.mark.slow
+@pytest.mark.xdist_group("model")
+def test_a_helping_server_marks_results_thinks_when_asked_and_keeps_logprobs_true(small):
+    assert small.run("09").status == 0
+    path = load_settings().cache / "models" / "SmolLM2-360M-Instruct.gguf"
+    service, port = Service(small.home, "model-helping"), free_port()
+    arguments = [str(path), "helping", str(port), "--template", "thinking", "--tool-help"]
+    module = "agent_lessons.services.models.model_server"
+    service.start(module, arguments, {"LESSONS_MODEL_KEY": "key"}, port=port, label="helping")
+    until(lambda: port_is_taken(port), service.last_words, 300)
+    server = Endpoint(f"http://127.0.0.1:{port}/v1", "key", "helping")
+    assert httpx2.post(f"{server.url}/chat/completions", json={"messages": []}).status_code == 401
+
+    results = [{"role": "tool", "content": text} for text in ("27 euros", '{"fare": 27}')]
+    request = {"messages": [{"role": "user", "content": "hi"}, *results]}
+    read = template.reading(server, bodies.call_of(request, f"{server.url}/chat/completions"))
+    assert '{"result": "27 euros"}\n{"fare": 27}<' in "".join(text for _, text in read.pieces)
+    assert [text for source, text in read.pieces if source == "template"] == [
+        '{"result": "',
+        '"}\n',
+    ]
+
+    for effort, ending in (("low", "<think>\n"), ("none", "</think>\n")):
+        text = template.prompt(server, request | {"reasoning_effort": effort})
+        assert (text.endswith(ending), "Mode: /think" in text) == (True, effort == "low")
+
+    def first_token(bias):
+        body = {"prompt": "red", "n_predict": 1, "n_probs": 1, "grammar": "root ::= <[500]>"}
+        body |= {"logit_bias": {"500": bias}, "cache_prompt": False}
+        return template.post(server, "/completion", body)["completion_probabilities"]
+
+    assert first_token(10) == first_token(0)
 
 
 @pytest.mark.slow

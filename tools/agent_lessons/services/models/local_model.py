@@ -1,5 +1,6 @@
 """Starts the local model's server, or finds the one that is already warm."""
 
+from contextlib import suppress
 import secrets
 import time
 
@@ -11,8 +12,10 @@ from agent_lessons.services.models.model_files import LocalModel, chosen_model, 
 from agent_lessons.settings import Endpoint, Settings
 from agent_lessons.text import keep_secret
 import httpx2
+import psutil
 
 _LOAD_SECONDS = 300
+_TOOL_HELP = "--tool-help"
 
 
 def service_for(settings: Settings, model: LocalModel | None = None) -> Service:
@@ -23,12 +26,17 @@ def ensure_running(settings: Settings, model: LocalModel | None = None) -> Endpo
     """Return the endpoint of `model`, or else of the chat model, once it is ready to answer."""
     model = model or chosen_model(settings)
     service = service_for(settings, model)
+    helps = settings.tool_help and model.needs_tool_help
     running = service.running()
+    if running and _is_helping(running) != helps:
+        console.note(f"Starting {model.name} again, with tool help {'on' if helps else 'off'}.")
+        service.stop()
+        running = None
     if not running:
         check_llama_cpp()  # before gigabytes are downloaded for it
         ensure_file(model)
         with service.lock():
-            running = service.running() or _start(service, model)
+            running = service.running() or _start(service, model, helps)
     keep_secret(running.key)
     if not _is_ready(running):
         with console.working(f"Loading {model.name}"):
@@ -36,7 +44,13 @@ def ensure_running(settings: Settings, model: LocalModel | None = None) -> Endpo
     return Endpoint(f"http://127.0.0.1:{running.port}/v1", running.key, model.name)
 
 
-def _start(service: Service, model: LocalModel) -> Running:
+def _is_helping(running: Running) -> bool:
+    with suppress(psutil.Error):
+        return _TOOL_HELP in psutil.Process(running.pid).cmdline()
+    return False
+
+
+def _start(service: Service, model: LocalModel, helps: bool) -> Running:
     if model.advice:
         console.note(model.advice)
     check_memory(model)
@@ -49,6 +63,8 @@ def _start(service: Service, model: LocalModel) -> Running:
         arguments += ["--embed"]
     elif model.recipe:
         arguments += ["--template", "thinking" if model.recipe.thinks else "plain"]
+    if helps:
+        arguments += [_TOOL_HELP]
     return service.start(
         "agent_lessons.services.models.model_server",
         arguments,

@@ -64,6 +64,11 @@ class LocalModel:
         return bool(self.hub_gguf or self.recipe)
 
     @property
+    def needs_tool_help(self) -> bool:
+        """The help is a token and an amount, and both are SmolLM3's."""
+        return bool(self.recipe and self.recipe.repo == _SMOLLM3)
+
+    @property
     def key(self) -> str:
         return hashlib.sha256(bytes(self.path)).hexdigest()[:8]
 

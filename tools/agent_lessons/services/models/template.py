@@ -69,8 +69,16 @@ def described(server: Endpoint, call: Call) -> Call:
 def _skeleton(server: Endpoint, call: Call) -> list[str]:
     """What the template puts before, between and after the messages' own text."""
     request = bodies.as_chat_completion(call.request)
-    gaps = [m | {"content": _GAP} if m.get("content") else m for m in request["messages"]]
-    return [part for part in prompt(server, request | {"messages": gaps}).split(_GAP) if part]
+    gaps = [_with_gap(message) for message in request["messages"]]
+    parts = re.split(r"\{?" + _GAP, prompt(server, request | {"messages": gaps}))
+    return [part for part in parts if part]
+
+
+def _with_gap(message: Json) -> Json:
+    """An opening brace stays, since the template lays out a tool's result by it."""
+    if not (content := message.get("content")):
+        return message
+    return message | {"content": "{" + _GAP if str(content).startswith("{") else _GAP}
 
 
 def _pieces(fixed: str, call: Call) -> Iterator[tuple[Source, str]]:
