@@ -14,7 +14,7 @@ CONTEXT_TOKENS = 8192
 EMBEDDED_TOKENS = 512
 MAX_REPLY_TOKENS = 1024  # a small model that starts repeating itself must stop some time
 MATCHED_TOKENS = 3
-GUESSED_TOKENS = 7  # with the last real token that is 8, and a CPU checks them in fours
+GUESSED_TOKENS = 3  # with the last real token that is 4, and a CPU checks them in fours
 IDLE_SECONDS = 30 * 60
 TEMPLATE = Path(__file__).parents[2] / "content" / "chat_template.jinja"
 
