@@ -33,12 +33,12 @@ def add_keep(parser: ArgumentParser) -> None:
 
 def _keep(asked: Namespace) -> int:
     settings, turn = turn_asked_for(asked)
-    path, expect, reject, tools = asked.cases, asked.expect, asked.reject, asked.tool
-    log = TurnLog(settings)
-    checks = (
-        tuple(redacted(storable(text)) for text in texts) for texts in (expect, reject, tools)
+    path, log = asked.cases, TurnLog(settings)
+    expect, reject, tools = (
+        tuple(redacted(storable(text)) for text in texts)
+        for texts in (asked.expect, asked.reject, asked.tool)
     )
-    case = Case(one_line(turn.said, 60), tuple(_lines(log, turn)), *checks)
+    case = Case(one_line(turn.said, 60), tuple(_lines(log, turn)), expect, reject, tools)
     comment = f"From turn {turn.trace_id[:8]} of {turn.lesson}"
     number, is_new = add_case(path, case, comment, make_folder(settings.home / "run"))
     if is_new:
