@@ -147,6 +147,20 @@ for harm in (
     assert contents(real.parent) == {real: b"mine"}
 
 
+def test_history_that_came_with_the_copy_is_named_until_it_is_ignored(course):
+    course.write("mine/history.json", '[{"role": "assistant", "content": "Yesterday."}]')
+    source = """
+import json, os
+history = json.load(open("history.json")) if os.path.exists("history.json") else []
+openai.chat.completions.create(model="m", messages=[*history, {"role": "user", "content": input()}])
+"""
+    file = script(course, source, 'say = "Hi"')
+    assert "already had replies" in course.lessons("test", file).err
+    course.write("mine/.gitignore", "history.json")
+    result = course.lessons("test", file)
+    assert (result.status, "already had replies" in result.err) == (0, False)
+
+
 def test_a_script_that_reads_no_line_is_named(course):
     result = course.lessons("test", script(course, "print('Done')", 'say = "Hi"'))
     assert (result.status, "reads lines from standard input" in result.err) == (2, True)

@@ -16,6 +16,7 @@ from agent_lessons.commands.cases.throwaway import thrown_away
 from agent_lessons.commands.child import DrivenLesson, OverTimeError
 from agent_lessons.commands.saved import SHORT_ID, print_json
 from agent_lessons.commands.watch.command import settings_for
+from agent_lessons.commands.watch.script import is_a_lesson
 from agent_lessons.console import out
 from agent_lessons.errors import LessonError
 from agent_lessons.record.record import Json, Turn
@@ -67,6 +68,11 @@ def _test(asked: Namespace) -> int:
     comparison = compared_with_last(settings, asked.cases, lesson.name, results)
     if not asked.json:
         _show_totals(results, passed, times, comparison)
+    if any(map(_began_with_history, results)) and not is_a_lesson(lesson.path.read_bytes()):
+        console.warn(
+            "A case's first request already had replies in it. If they are an earlier chat that "
+            "the script saved, list that file in .gitignore, so that each case starts without it."
+        )
     if log_problem:
         console.warn(f"These turns did not reach `lessons log`. {log_problem}")
     link = log_experiment(settings, lesson.name, results)
@@ -92,6 +98,11 @@ def _converse(driven: DrivenLesson, case: Case, label: str) -> list[Turn]:
         driven.close(at_once=True)
         turns.append(Turn("", "", (), error=str(error)))
     return turns
+
+
+def _began_with_history(result: Result) -> bool:
+    first = result.runs[0].turns[0].calls[:1]
+    return any(message.role == "assistant" for call in first for message in call.messages)
 
 
 def _show(result: Result) -> None:
