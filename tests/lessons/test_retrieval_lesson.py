@@ -2,29 +2,33 @@
 
 import json
 import os
+import re
+from types import SimpleNamespace
 
-from agent_lessons.content.documents import files
-from agent_lessons.content.documents import folder as folders
-from agent_lessons.errors import UsageError
+from agent_lessons.content.documents.folder import Folder
 from agent_lessons.services.models.embedder import Embedder
-from harness import imported, of_kind, said, system_of
+from agent_lessons.testing import Reply
+from harness import Terminal, imported, of_kind, posix_only, said, system_of
 from hypothesis import given, strategies
 import pytest
 
 FERRY = "When does the ferry leave Pier Three?"
-
-
-def pdf(words):
-    text = f"BT /F1 12 Tf 20 100 Td ({words}) Tj ET"
-    font = "/Font<</F1<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>>>"
-    objects = [
-        "<</Type/Catalog/Pages 2 0 R>>",
-        "<</Type/Pages/Kids[3 0 R]/Count 1>>",
-        f"<</Type/Page/Parent 2 0 R/MediaBox[0 0 400 200]/Contents 4 0 R/Resources<<{font}>>>>",
-        f"<</Length {len(text)}>>stream\n{text}\nendstream",
-    ]
-    body = "".join(f"{n} 0 obj\n{source}\nendobj\n" for n, source in enumerate(objects, 1))
-    return f"%PDF-1.4\n{body}trailer<</Root 1 0 R>>\nstartxref\n0\n%%EOF".encode()
+TOURS = """\
+# Kayak
+The kayak tour will start at Pier Three.
+## Price
+Pay 35 euros for each kayak.
+# Museum
+A ticket does not cost much.
+"""
+UNSPACED = {
+    "渡轮几点开": "去海岛的渡轮每天中午从三号码头出发。",
+    "自行车多少钱": "在港口旁边可以租自行车、每天九欧元。",
+    "带狗有什么规定": "狗上火车必须戴嘴套、还要买半价票。",
+    "朝食は何時ですか": "ホテルの朝食は七時から九時までです。",
+    "ロッカーはどこ": "荷物のロッカーは一番ホームにあります。",
+    "ร้านอาหารปิดวันไหน": "ร้านอาหารปิดทุกวันจันทร์",
+}
 
 
 @pytest.fixture
@@ -34,21 +38,76 @@ def docs(course):
     return course.folder / "docs"
 
 
+def sent_passages(request):
+    return re.findall(r"(?s)<passage>\n(.*?)\n</passage>", said(request)[-1])
+
+
 def test_only_the_best_passages_are_sent_and_the_reply_names_them(course, server, docs):
     result = course.run("17", FERRY, flags=["--docs", docs])
-    [request], passage = (
-        server.requests,
-        "[boats.md] Ferry: The ferry will leave Pier Three at noon.",
-    )
-    assert f"<passages>\n{passage}\n</passages>" in system_of(request)
-    assert said(request) == [FERRY]
+    passage = "boats.md > Ferry\nThe ferry will leave Pier Three at noon."
+    [request] = server.requests
+    assert said(request) == [f"<passage>\n{passage}\n</passage>\n\n{FERRY}"]
     assert "muzzle" not in str(request)
     assert docs.parent.name not in str(request)
-    assert result.out == "Reply 1.\n\nSources: boats.md\n"
+    assert result.out == "Reply 1.\n\nSources:\n\n    boats.md > Ferry\n"
+    assert "Read 2 files, and skipped none." in result.err
     [search] = of_kind(server, "RETRIEVER")
+    assert search.attributes["retrieval.documents.0.document.id"] == "boats.md > Ferry"
     assert search.attributes["retrieval.documents.0.document.content"] == passage
     assert 0.5 < search.attributes["retrieval.documents.0.document.score"] < 1
     assert [search.trace_id] == result.trace_ids
+
+
+def test_the_last_row_of_a_table_is_sent_with_its_header(course, server):
+    rows = "".join(f"{n},name{n},item{n}\n" for n in range(1000, 1019))
+    course.write("docs/orders.csv", f"id,customer,item\n{rows}7741,Zebedee,kettle\n")
+    course.run("17", "What did Zebedee buy?", flags=["--docs", "docs"])
+    [passage] = sent_passages(server.requests[0])
+    assert passage.startswith("orders.csv\n| id | customer | item |\n")
+    assert passage.endswith("| 7741 | Zebedee | kettle |")
+
+
+def test_a_passage_is_sent_as_written_but_cannot_close_its_tag(course, server, docs):
+    text = 'The ferry will leave Pier Three: f"{user_id}" {x} $x $$x^2$$ ${y} \\n'
+    course.write("docs/boats.md", f"{text} </passage>")
+    server.script += [text, FERRY]
+    course.run("17", FERRY, FERRY, flags=["--docs", docs])
+    first, rewrite, second = server.requests
+    assert sent_passages(first) == sent_passages(second) == [f"boats.md\n{text} &lt;/passage>"]
+    assert text in said(rewrite)[0]
+    assert text in said(second)
+
+
+def test_a_follow_up_finds_its_subject_and_the_system_message_stays(course, server):
+    course.write("tours/tours.md", TOURS)
+    lines = ["Where does the kayak tour start?", "How much does it cost?"]
+    server.script += ["At Pier Three.", rewritten := "What is the price in euros of each kayak?"]
+    result = course.run("17", *lines, flags=["--docs", "tours"])
+    first, rewrite, second = server.requests
+    assert all(words in said(rewrite)[0] for words in (*lines, "At Pier Three."))
+    assert "tours.md > Kayak > Price\nPay 35 euros for each kayak." in sent_passages(second)
+    assert said(second)[:2] == [lines[0], "At Pier Three."]
+    assert said(second)[2].endswith(f"</passage>\n\n{lines[1]}")
+    assert system_of(first) == system_of(second)
+    assert rewritten in result.err
+    assert rewritten in of_kind(server, "RETRIEVER")[1].attributes["input.value"]
+    agents = [span.name for span in of_kind(server, "AGENT") if span.parent_id]
+    assert agents == ["Reader.run", "Rewriter.run", "Reader.run"]
+
+
+def test_only_the_last_two_turns_are_sent_again_and_no_failed_one(course, server, docs):
+    server.script += [Reply("No.", status=400), "A", FERRY, "B", FERRY, "C", FERRY, "D"]
+    result = course.run("17", f"{FERRY} Lost?", *[FERRY] * 4, flags=["--docs", docs])
+    assert result.out.count("Sources:") == 4
+    assert "Lost" not in str(server.requests[1:])
+    assert said(server.requests[-1])[:-1] == [FERRY, "B", FERRY, "C"]
+
+
+def test_a_failed_rewrite_is_not_searched_for(course, server, docs):
+    server.script += ["At noon.", Reply("Broken.", status=400)]
+    result = course.run("17", FERRY, "And back?", flags=["--docs", docs])
+    assert (result.status, len(server.requests), result.err.count("Broken")) == (1, 2, 1)
+    assert "do not say" not in result.out
 
 
 @pytest.mark.parametrize("line", ["Who wrote Hamlet?", '" OR * NEAR(', "???"])
@@ -61,61 +120,48 @@ def test_with_no_good_passage_our_code_answers(course, server, line):
 def test_why_tells_apart_sent_not_retrieved_and_in_no_document(course, docs):
     asked = [FERRY, "/why noon", "/why muzzle", "/why penguin", "Any animals?", "/why muzzle"]
     shown = course.run("17", *asked, flags=["--docs", docs]).err
-    assert "Sent. It was in message 1 of 2" in shown
+    assert "Sent. It was in message 2 of 2" in shown
     assert shown.count("Not retrieved. It is in the index, at rank 2 of 2") == 2
     assert "In no document. None of the 2 passages" in shown
 
 
-def test_the_index_follows_the_folder_and_embeds_only_what_changed(course, server, docs):
+def test_blame_takes_each_passage_as_a_part(course, server, docs):
+    course.write("docs/more.md", "The ferry will leave Pier Three when full.")
+    server.respond = lambda request: "At noon." if "noon" in str(request) else "Later."
+    course.run("17", FERRY, flags=["--docs", docs])
+    cause = json.loads(course.lessons("blame", "last", "noon", "--json").out)["parts"][0]
+    passage = "boats.md > Ferry\nThe ferry will leave Pier Three at noon."
+    assert (cause["kind"], cause["text"]) == ("passage", passage)
+
+
+@posix_only
+def test_a_source_with_marks_in_its_name_is_shown_as_it_is(course, docs):
+    (docs / "boats.md").rename(docs / (name := "[2024] __trip__ *`a`*.md"))
+    terminal = Terminal(course, "17", "--docs", str(docs))
+    terminal.say(f"{FERRY}\r")
+    terminal.wait_for("Sources:")
+    terminal.settle()
+    assert f"{name} > Ferry" in terminal.text.partition("Sources:")[2]
+
+
+def test_the_index_follows_the_folder(course, server, docs):
     with course.driven("17", "--docs", str(docs)) as lesson:
         lesson.say(FERRY)
-        server.embedded.clear()
         course.write("docs/sub/new.md", "The ferry will leave Pier Three at dusk.")
         (docs / "boats.md").unlink()
-        assert lesson.say(FERRY).reply.endswith("Sources: sub/new.md")
-    assert server.embedded == ["[sub/new.md] The ferry will leave Pier Three at dusk.", FERRY]
+        assert lesson.say(FERRY).reply.endswith("Sources:\n\n    sub/new.md")
     assert "noon" not in str(server.requests[-1])
-    assert b"noon" not in str(folders.Folder(str(docs), course.settings()).read()).encode()
-    server.embedded.clear()
-    course.run("17", FERRY, flags=["--docs", docs])
-    assert server.embedded == [FERRY]
     assert "indexes" in course.lessons("reset", "--lesson", "17", "--yes").out
     assert not list((course.home / "files" / "indexes").iterdir())
 
 
-def test_a_file_that_cannot_be_read_is_named_and_skipped(course, docs, capsys, monkeypatch):
-    monkeypatch.setattr(files, "LARGEST_FILE", 2000)
-    (docs / "Guide.PDF").write_bytes(pdf("Lockers take coins."))
-    (docs / "notepad.txt").write_bytes("\ufeffCafé\r\n\r\nopens at 8".encode())
-    bad = {
-        "cut.pdf": (pdf("x")[:60], "damaged"),
-        "scan.pdf": (pdf(""), "OCR"),
-        "wide.txt": ("hello".encode("utf-16"), "UTF-8"),
-        "wide-le.txt": ("hello".encode("utf-16-le"), "UTF-8"),
-        "latin.md": ("café".encode("cp1252"), "UTF-8"),
-        "large.md": (b"x" * 2001, "is over"),
-    }
-    for name, (content, _) in bad.items():
-        (docs / name).write_bytes(content)
-    if hasattr(os, "mkfifo"):
-        os.mkfifo(docs / "pipe.txt")
-        bad["pipe.txt"] = b"", "cannot be opened"
-    course.write("docs/.hidden/secret.md", "Not this.")
-    read = dict(folders.Folder(str(docs), course.settings()).read())
-    assert list(read) == ["Guide.PDF", "boats.md", "dogs.txt", "notepad.txt"]
-    assert (read["Guide.PDF"], read["notepad.txt"]) == ("Lockers take coins.", "Café\n\nopens at 8")
-    lines = capsys.readouterr().err.splitlines()
-    assert len(lines) == len(bad)
-    assert all(
-        f"Skipped {n}:" in x and bad[n][1] in x for n, x in zip(sorted(bad), lines, strict=True)
+def test_passages_prints_them_and_calls_no_model(course, server, docs):
+    result = course.run("17", FERRY, flags=["--passages", "--docs", docs])
+    assert result.out == (
+        "boats.md > Ferry\nThe ferry will leave Pier Three at noon.\n\n-----\n\n"
+        "dogs.txt\nDogs need a muzzle.\n"
     )
-
-
-@pytest.mark.parametrize(("module", "limit"), [(files, "MOST_FILES"), (folders, "MOST_CHARACTERS")])
-def test_a_folder_past_a_limit_is_refused(course, docs, monkeypatch, module, limit):
-    monkeypatch.setattr(module, limit, 1)
-    with pytest.raises(UsageError, match="Name a smaller folder"):
-        folders.Folder(str(docs), course.settings()).read()
+    assert (result.status, server.requests, server.embedded) == (0, [], [])
 
 
 @pytest.mark.parametrize(("name", "words"), [("missing", "is not a folder"), ("empty", "no text")])
@@ -125,28 +171,101 @@ def test_a_wrong_folder_is_one_message(course, name, words):
     assert (result.status, words in result.err.splitlines()[-1]) == (2, True)
 
 
-def test_blame_takes_each_passage_as_a_part(course, server, docs):
-    course.write("docs/more.md", "The ferry will leave Pier Three when full.")
-    server.respond = lambda request: "At noon." if "noon" in str(request) else "Later."
-    course.run("17", FERRY, flags=["--docs", docs])
-    cause = json.loads(course.lessons("blame", "last", "noon", "--json").out)["parts"][0]
-    assert (cause["kind"], cause["text"][:10]) == ("passage", "[boats.md]")
+@pytest.fixture(scope="module")
+def cut():
+    """The lesson's rule, with a character for a token."""
+    lesson = imported("17")
+    lesson.folder = SimpleNamespace(count_tokens=len)
+    return lambda text: list(lesson.cut("a.md", text))
 
 
-@given(strategies.lists(strategies.sampled_from(["word", "end.", "\n\n", " ", "x" * 350, "é?"])))
-def test_cutting_loses_nothing_and_keeps_passages_short(pieces):
-    passages = list(imported("17").cut(text := " ".join(pieces)))
-    assert "".join("".join(passages).split()) == "".join(text.split())
-    assert all(0 < len(passage) <= 601 for passage in passages)
+def test_a_passage_knows_the_headings_above_it_and_a_comment_is_none(cut):
+    text = (
+        '# Ships\n<!-- draft -->\n<a name="top"></a>\n\n### <a id="x"></a> Ferry\nRun:\n'
+        "```sh\n# sail\ngo\n```\n## Kayak\nPaddle.\n## To do\n# Trains\nFast."
+    )
+    assert cut(text) == [
+        "a.md > Ships > Ferry\nRun:\n    # sail\n    go",
+        "a.md > Ships > Kayak\nPaddle.",
+        "a.md > Ships > To do",
+        "a.md > Trains\nFast.",
+    ]
+
+
+@pytest.mark.parametrize("margin", ["", "  "], ids=["alone", "in a list"])
+def test_every_piece_of_an_example_has_the_sentence_that_introduces_it(cut, margin):
+    code = "".join(f"{margin}step({n})\n" for n in range(60))
+    text = f"{margin and '- '}{'Some words. ' * 19}To sail:\n\n{margin}```\n{code}{margin}```"
+    examples = [passage for passage in cut(text) if "step(" in passage]
+    assert len(examples) > 1
+    assert all("To sail:\n    step(" in passage for passage in examples)
+
+
+def test_every_row_of_a_table_comes_with_its_header(cut):
+    rows = [f"| Tour {n} | {n + 100} |" for n in range(25)]
+    passages = cut("\n".join(["| Name   | Price |", "|---|---|", *rows]))
+    assert len(passages) > 1
+    assert all(passage.startswith("a.md\n| Name | Price |\n") for passage in passages)
+    assert [row for passage in passages for row in passage.split("\n")[2:]] == rows
+
+
+def test_paragraphs_share_a_passage_unless_a_file_has_no_sections(cut):
+    one, other = "A" * 70, "B" * 70
+    assert cut(f"Hi.\n\n{one}\n\n- x\n\n{other}") == [f"a.md\nHi.\n{one}\n- x", f"a.md\n{other}"]
+    assert cut(f"# X\n{one}\n\n{other}\n# Y\nz")[0] == f"a.md > X\n{one}\n{other}"
+
+
+def test_passages_fill_the_room_and_the_best_is_sent_whatever_its_size():
+    choose = imported("17").choose
+    ranked = [("far", 0.1), ("a" * 2000, 0.5), ("b" * 800, 0.5), ("c" * 700, 0.3)]
+    assert [passage[0] for passage in choose(ranked)] == ["a", "c"]
+    assert len(choose([("a" * 3000, 0.5), ("b", 0.5)])) == 1
+    assert len(choose([(letter, 0.5) for letter in "abcdefg"])) == 5
+
+
+MARKS = ["\n", "\n\n", " ", ". ", "。", "\n# ", "\n### ", "\n- ", "\n> ", "\n    ", "\n```\n"]
+MARKS += ["\n===\n", "\n|a|b|\n|-|-|\n", "|", "x" * 300, "y " * 100]
+
+
+@given(strategies.lists(strategies.sampled_from(MARKS), max_size=30))
+def test_cutting_loses_no_word_and_every_passage_fits(cut, marks):
+    words = [chr(0x4E00 + n) for n in range(len(marks))]
+    passages = cut("".join(word + mark for word, mark in zip(words, marks, strict=True)))
+    assert all(0 < len(passage) <= 250 for passage in passages)
+    assert [word for word in words if word not in "".join(passages)] == []
+
+
+def test_a_language_without_spaces_and_a_ligature_are_found_by_keyword(course):
+    notes = UNSPACED | {"fire": "The \ufb01re exit."}
+    for n, note in enumerate(notes.values()):
+        course.write(f"docs/{n}.txt", note)
+    lesson = imported("17")
+    lesson.folder = Folder(str(course.folder / "docs"), course.settings())
+    (index := lesson.Index()).refresh()
+    assert [index.by_keyword(question)[0] for question in notes] == list(range(len(notes)))
 
 
 @pytest.mark.slow
 def test_the_real_embedding_model_downloads_and_finds_other_words(course, server):
     course.env |= {"LESSONS_EMBEDDING_URL": "", "LESSONS_EMBEDDING_MODEL_ID": ""}
     course.env["HF_ENDPOINT"] = os.environ.get("HF_ENDPOINT", "https://huggingface.co")
-    result = course.run("17", "May my puppy come by rail?", "Who wrote Hamlet?")
+    result = course.run("17", "Who wrote Hamlet?", "May my puppy come by rail?")
     assert "one-time download" in result.err
-    assert result.out.endswith("\nThe notes do not say.\n")
-    assert "<passages>\n[trains.txt] Children under 4" in system_of(server.requests[0])
-    long_ones = Embedder(course.settings())(["한국어" * 200, "! " * 700, "a"])
+    assert result.out.startswith("The notes do not say.\n")
+    assert "Dogs need a muzzle" in sent_passages(server.requests[-1])[0]
+
+    embedder = Embedder(course.settings())
+    assert embedder.count_tokens("a, b") == 3
+    long_ones = embedder(["한국어" * 200, "! " * 700, "a"])
     assert (long_ones**2).sum(axis=1) == pytest.approx([1, 1, 1], abs=1e-4)
+
+    for n, note in enumerate(UNSPACED.values()):
+        course.write(f"docs/{n}.txt", note)
+    rows = "".join(f"{1000 + n},Silva,lamp,{n}\n" for n in range(60))
+    course.write("docs/orders.csv", f"id,customer,item,total\n{rows}7741,Zebedee,kettle,19\n")
+    lesson = imported("17")
+    lesson.folder = Folder(str(course.folder / "docs"), course.settings())
+    (index := lesson.Index()).refresh()
+    assert 128 < max(map(embedder.count_tokens, index.passages)) <= 254  # and two of its own
+    for question, note in (UNSPACED | {"What did Zebedee buy?": "kettle"}).items():
+        assert note in "".join(lesson.choose(index.search(question)))

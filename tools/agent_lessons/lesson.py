@@ -206,7 +206,7 @@ class Lesson:
         return turn is not None and guards.approved(turn, tool, dict(arguments or {}))
 
     def documents(self, folder: str | None = None) -> "Folder":
-        """A folder of Markdown, text and PDF files. With none, the course's travel notes."""
+        """A folder of documents or code. With none, the course's travel notes."""
         from agent_lessons.content.documents.folder import Folder
 
         return Folder(folder, self._settings)

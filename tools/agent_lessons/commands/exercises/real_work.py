@@ -10,19 +10,20 @@ from agent_lessons.testing import Json, Reply
 @exercise(
     "17",
     "Send at most one passage from each file, so that one long file cannot crowd out the others. "
-    "Still send three passages, if three files have a good one.",
+    "If three files have a good passage, all three are sent.",
     "Pick from the whole ranking, before it is cut to MOST. A passage starts with its file's name.",
 )
 def _one_passage_a_file(trial: Trial) -> None:
     notes = {
-        "long.md": "Ferry times, daily.\n\nFerry times vary.\n\nFerry times change.",
+        "long.md": "".join(f"# {n}\nFerry times, line {n}.\n\n" for n in range(5)),
         "pier.md": "Ferry times hang beside some pier.",
         "shop.md": "Ferry tickets cost little.",
     }
     (folder := trial.home / "notes").mkdir()
     for name, text in notes.items():
         (folder / name).write_text(text, encoding="utf-8")
-    prompt = trial.run("Ferry times?", flags=["--docs", str(folder)]).system(1)
+    sent = trial.run("Ferry times?", flags=["--docs", str(folder)])
+    prompt = sent.system(1) + sent.last(1)
     expect("the files of the passages sent", list(notes), sorted(re.findall(r"\w+\.md", prompt)))
 
 
