@@ -1,11 +1,13 @@
 """How well lesson 17 retrieves, and how fast.
 
+uv run benchmarks/retrieval.py manual NAME FOLDER       a set of questions in manuals.toml
 uv run benchmarks/retrieval.py squad FILE [--tuning]    any SQuAD-format file; every other article
 uv run benchmarks/retrieval.py paraphrases              questions on the notes, in other words
-uv run benchmarks/retrieval.py speed                    10,000 passages; use an idle machine
+uv run benchmarks/retrieval.py speed                    1,000 files; use an idle machine
 """
 
 import argparse
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 import importlib.util
@@ -13,6 +15,7 @@ import json
 import os
 from pathlib import Path
 import random
+import re
 from statistics import median
 import subprocess
 import sys
@@ -24,6 +27,7 @@ from unittest.mock import patch
 
 from agent_lessons.commands import catalog
 from agent_lessons.commands.child import DrivenLesson
+from agent_lessons.console import named_errors
 from agent_lessons.content.documents.folder import NOTES, Folder
 from agent_lessons.services.models.embedder import Embedder
 from agent_lessons.settings import load_settings
@@ -31,6 +35,7 @@ from agent_lessons.testing import Server
 import numpy as np
 
 LESSON = catalog.original("17").path
+MARKS = r"[`*\\\"\x27\u2018\u2019\u201c\u201d]"
 Question = tuple[str, Sequence[str]]  # with the answers, any of which will do
 
 
@@ -39,8 +44,10 @@ def indexed(folder: Path) -> tuple[Any, Any]:
     spec = importlib.util.spec_from_file_location("lesson", LESSON)
     assert spec and spec.loader
     spec.loader.exec_module(lesson := importlib.util.module_from_spec(spec))
-    vars(lesson)["folder"] = documents = Folder(str(folder), load_settings())
-    return lesson, lesson.Index(documents.read())
+    vars(lesson)["folder"] = Folder(str(folder), load_settings())
+    index = lesson.Index()
+    index.refresh()
+    return lesson, index
 
 
 @contextmanager
@@ -54,23 +61,40 @@ def scratch_folder() -> Iterator[Path]:
         file.unlink()
 
 
+def plain(text: str) -> str:
+    """A manual's marks and line breaks are no part of an answer."""
+    return "".join(re.sub(MARKS, "", text).split())
+
+
 def score(folder: Path, questions: Sequence[Question]) -> None:
     lesson, index = indexed(folder)
-    found = dict.fromkeys(("keywords alone", "vectors alone", "both", "both, and sent"), 0)
+    found: Counter[str] = Counter()
+    characters: Counter[str] = Counter()
     for question, answers in questions:
-        ranked = index.search(question)
-        rankings = (
-            [(index.passages[n], 0) for n in index.by_keyword(question)],
-            sorted(ranked, key=lambda pair: -pair[1]),
-            ranked,
-            [pair for pair in ranked[: lesson.MOST] if pair[1] >= lesson.GOOD_ENOUGH],
-        )
-        for name, ranking in zip(found, rankings, strict=True):
-            texts = [passage.partition("] ")[2] for passage, _ in ranking[: lesson.MOST]]
-            found[name] += any(" ".join(a.split()) in text for a in answers for text in texts)
-    print(f"{len(questions)} questions, {len(index.passages)} passages. In the best {lesson.MOST}:")
+        by_vector = np.argsort(-index.vectors @ lesson.folder.embed(question))
+        searches = {  # each fills the same room, and only the last can find nothing good enough
+            "keywords alone": [(index.passages[n], 1) for n in index.by_keyword(question)],
+            "vectors alone": [(index.passages[n], 1) for n in by_vector],
+            "the lesson": index.search(question),
+        }
+        for name, ranking in searches.items():
+            sent = list(lesson.choose(ranking))
+            texts = [plain(passage.partition("\n")[2]) for passage in sent]  # less the headings
+            found[name] += any(plain(answer) in text for answer in answers for text in texts)
+            characters[name] += len(lesson.INSTRUCTIONS + lesson.message_for(question, sent))
+    asked = len(questions)
+    print(f"{asked} questions, {len(index.passages):,} passages. The answer is sent by:")
     for name, right in found.items():
-        print(f"  {name}: {right} ({right / len(questions):.1%})")
+        size = characters[name] / asked
+        print(f"  {name}: {right} ({right / asked:.1%}), {size:,.0f} characters a request")
+
+
+def questions_in(table: dict[str, str | list[str]]) -> list[Question]:
+    return [(asked, [words] if isinstance(words, str) else words) for asked, words in table.items()]
+
+
+def beside_this_file(name: str) -> dict[str, Any]:
+    return tomllib.loads(Path(__file__).with_name(name).read_text("utf-8"))
 
 
 def squad(file: Path, tuning: bool) -> None:
@@ -85,22 +109,24 @@ def squad(file: Path, tuning: bool) -> None:
         score(folder, [(qa["question"], [a["text"] for a in qa["answers"]]) for qa in answered])
 
 
-def paraphrases() -> None:
-    table = tomllib.loads(Path(__file__).with_name("paraphrases.toml").read_text("utf-8"))
-    score(NOTES, [(question, [answer]) for question, answer in table.items()])
-
-
 def speed() -> None:
     """The filler's vectors are random, which saves minutes and does not change the times."""
-    words, chance = (
-        " ".join(p.read_text("utf-8") for p in NOTES.iterdir()).split(),
-        random.Random(0),
-    )
+    words = " ".join(path.read_text("utf-8") for path in NOTES.iterdir()).replace("#", "").split()
+    chance, embed = random.Random(0), Embedder.__call__
+
+    def write(file: Path) -> None:
+        paragraphs = (" ".join(chance.choices(words, k=70)) for _ in range(10))
+        file.write_text("\n\n".join(paragraphs), encoding="utf-8")
+
+    def filler(embedder: Embedder, texts: list[str]) -> Any:
+        """A lesson checks the oldest vector against the model, so the first ones are real."""
+        is_first = texts[0].startswith("0.txt\n")
+        return embed(embedder, texts) if is_first else _random_vectors(len(texts))
+
     with scratch_folder() as folder, Server() as collector:
-        for number in range(500):
-            paragraphs = (" ".join(chance.choices(words, k=70)) for _ in range(20))
-            (folder / f"{number}.txt").write_text("\n\n".join(paragraphs), encoding="utf-8")
-        with patch.object(Embedder, "__call__", lambda _, texts: _random_vectors(len(texts))):
+        for number in range(1000):
+            write(folder / f"{number}.txt")
+        with patch.object(Embedder, "__call__", filler):
             index = indexed(folder)[1]
         environment = os.environ | {"PHOENIX_COLLECTOR_ENDPOINT": collector.url}
 
@@ -109,16 +135,23 @@ def speed() -> None:
             subprocess.run(command, env=environment, input=b"", capture_output=True, check=True)
             return time.perf_counter() - began
 
-        pairs = [(opening(), opening("--docs", str(folder))) for _ in range(3)]
+        times = []
+        for _ in range(3):
+            small, unchanged = opening(), opening("--docs", str(folder))
+            write(folder / "500.txt")
+            times.append((small, unchanged, opening("--docs", str(folder))))
         with DrivenLesson(LESSON, environment) as lesson:
             turn = lesson.say(question := "When is the last boat back from the island?").seconds
+        index.refresh()
         began = time.perf_counter()
+        index.refresh()
         index.search(question)
         search = time.perf_counter() - began
-    small, large = map(median, zip(*pairs, strict=True))
-    print(f"{len(index.passages):,} passages, against the notes")
+    small, unchanged, changed = map(median, zip(*times, strict=True))
+    print(f"1,000 files and {len(index.passages):,} passages, against the notes")
     print(f"  A search against a turn: {search / turn:.3f}x ({search:.2f} s against {turn:.1f})")
-    print(f"  Opening: {large / small:.2f}x ({large:.1f} s against {small:.1f})")
+    print(f"  Opening, unchanged: {unchanged / small:.2f}x ({unchanged:.1f} s against {small:.1f})")
+    print(f"  Opening, with one file changed: {changed / small:.2f}x ({changed:.1f} s)")
 
 
 def _random_vectors(rows: int) -> Any:
@@ -129,13 +162,23 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("part", choices=["squad", "paraphrases", "speed"])
-    parser.add_argument("file", nargs="?", type=Path)
-    parser.add_argument("--tuning", action="store_true")
+    parts = parser.add_subparsers(dest="part", required=True)
+    manuals = beside_this_file("manuals.toml")
+    part = parts.add_parser("manual")
+    part.add_argument("name", choices=list(manuals))
+    part.add_argument("folder", type=Path)
+    part = parts.add_parser("squad")
+    part.add_argument("file", type=Path)
+    part.add_argument("--tuning", action="store_true")
+    parts.add_parser("paraphrases")
+    parts.add_parser("speed")
     options = parser.parse_args()
-    if options.part != "squad":
-        {"paraphrases": paraphrases, "speed": speed}[options.part]()
-    elif options.file and options.file.is_file():
-        squad(options.file, options.tuning)
-    else:
-        parser.error("squad needs a SQuAD-format JSON file")
+    with named_errors():
+        if options.part == "manual":
+            score(options.folder, questions_in(manuals[options.name]))
+        elif options.part == "squad":
+            squad(options.file, options.tuning)
+        elif options.part == "paraphrases":
+            score(NOTES, questions_in(beside_this_file("paraphrases.toml")))
+        else:
+            speed()
