@@ -97,11 +97,11 @@ def test_agnos_references_are_passages_and_the_question_stays():
 @pytest.mark.parametrize("role", ["system", "user"])
 def test_a_passage_is_one_part_whatever_it_holds(role):
     passages = [
-        "[trains.md] Trains > Seats\nNote: pick one.\n\n- By a window\n- My seat is 47.",
-        f"[[2024] trip.md]\n<details>\n{QUESTION}\n</details>\n\n[A link](x.md)\n\n    [table]",
-        "[a.txt] One line.",
+        "trains.md > Trains > Seats\nNote: pick one.\n\n- By a window\n- My seat is 47.",
+        f"[2024] trip.md\n<details>\n{QUESTION}\n</details>\n\n[A link](x.md)\n\n    [table]",
+        "a.txt\nOne line.",
     ]
-    quoted = "<passages>\n" + "\n\n".join(passages) + "\n</passages>\n\n"
+    quoted = "".join(f"<passage>\n{passage}\n</passage>\n\n" for passage in passages)
     messages = [{"role": "system", "content": quoted}, {"role": "user", "content": QUESTION}]
     request = {
         "messages": messages if role == "system" else [{"role": role, "content": quoted + QUESTION}]
@@ -111,6 +111,13 @@ def test_a_passage_is_one_part_whatever_it_holds(role):
     assert [(part.kind, part.text) for part, _ in blame.rows] == [("passage", p) for p in passages]
     assert blame.ranked[0][1].sentences == ["- My seat is 47."]
     assert blame.divided.question_text.endswith(QUESTION)
+
+
+def test_passages_of_one_line_each_are_told_apart_by_their_sources():
+    request = chat(0)
+    request["messages"][0]["content"] = "<passages>\n[a.md] One.\n[b.md] Two.\n</passages>"
+    found = [(part.kind, part.text) for part in divide(request, QUESTION).parts]
+    assert found == [("passage", "[a.md] One."), ("passage", "[b.md] Two.")]
 
 
 def test_anthropics_blocks_are_divided_and_stay_valid():

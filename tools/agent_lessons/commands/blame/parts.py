@@ -19,8 +19,7 @@ Kind = Literal["system", "memory", "passage", "paragraph", "exchange", "result",
 NO_RESULT = "(left out)"
 _PROMPT_ROLES = ("system", "developer")
 _TAG = re.compile(r"<(/?)([\w-]+)[^<>]*>")
-_SOURCE = re.compile(r"\[([^\[\]]|\[[^\]]*\])+\]:?(\s|$)")  # as in "[trains.md] Fares"
-_ITEM = re.compile(rf"([-*•]|\d+[.)])\s|{_SOURCE.pattern}|<[\w-]+[^<>]*>.")
+_ITEM = re.compile(r"([-*•]|\d+[.)]|\[[^\]]+\]:?)\s|<[\w-]+[^<>]*>.")
 _LABEL = re.compile(r"\w+( \w+)?:")
 _STOP = r"""(?<!\b[A-Z])(?<!\b[DMS][rst])(?<!\.[a-z])(?<!^\d)[.!?]["')]*\s+"""  # not "Dr." or "1."
 _JSON_FIELD = r',\s*(?="[^"\n]*":|\{)'
@@ -151,8 +150,7 @@ def _pieces(text: str, at_labels: bool) -> Iterator[tuple[int, int, str | None]]
         line = text[at:end] if end >= 0 else text[at:]
         after, words = at + len(line) + 1, line.strip()
         stands_alone = (at_labels and _LABEL.match(line)) or _MEMORIES.search(tag or "")
-        is_in_passage = tag and starts[-1][2] and _SOURCE.match(text, starts[-1][0])
-        if is_in_passage and not _SOURCE.match(line) and words != f"</{tag}>":
+        if tag == "passage" and starts[-1][2] and words != "</passage>":
             pass  # its own paragraphs, lists and tags do not divide it
         elif marker := _TAG.fullmatch(words):
             tag, goes_on = None if marker[1] else marker[2], False
