@@ -57,7 +57,8 @@ def make_step(name: str, **worker: Any) -> Step:
 
 
 def expert(topic: str) -> Step:
-    job = f"You are an expert on {topic}. Give the traveller one tip on {topic}, in one sentence."
+    job = f"""You are an expert on {topic}. Other experts cover the rest of the trip. Reply with \
+one short sentence that begins "{topic.title()} tip:"."""
     return make_step(topic, agent=make_agent(f"{topic.title()} Expert", job))
 
 
