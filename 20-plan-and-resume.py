@@ -116,8 +116,8 @@ with start(__file__, stores=True) as lesson:
 
     if last := agent.get_last_run_output(lesson.session_id):
         if last.input and last.status == RunStatus.running:  # it never got to its end
-            asked = last.input.input_content_string()
-            turn = lesson.ask(lambda _: resume(last.run_id), asked, max_tool_rounds=MOST_TOOL_CALLS)
+            asked, run_id = last.input.input_content_string(), last.run_id
+            turn = lesson.ask(lambda _: resume(run_id), asked, max_tool_rounds=MOST_TOOL_CALLS)
             lesson.show(turn)
         elif left := still_to_do(agent.get_session_state(lesson.session_id)["todo"]):
             show_step("Still to book", f"{', '.join(left)}. To go on with the plan, say so.")
