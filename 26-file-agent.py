@@ -56,9 +56,8 @@ def is_off_limits(name: str) -> bool:
 def checked(path: str) -> Path:
     """Every path that the model writes comes through here."""
     place = project / path  # an absolute path takes the project's place
-    if (
-        not place.is_relative_to(project) or place.resolve() != place
-    ):  # resolve follows .. and links
+    is_plain = place.resolve() == place  # resolve follows each .. and each link
+    if not is_plain or not place.is_relative_to(project):
         raise ValueError("Use a path inside the project, with no .. and no link in it.")
     if any(is_off_limits(name) for name in place.relative_to(project).parts):
         raise ValueError(f"{path} is off limits.")
@@ -71,7 +70,7 @@ def files_in(folder: Path) -> Iterator[str]:
         for name in sorted(names):
             path = Path(parent, name).relative_to(project).as_posix()
             if not is_off_limits(name) and not (project / path).is_symlink():
-                yield path
+                yield path.encode(errors="replace").decode()  # a name may not be UTF-8
 
 
 def bytes_of(path: str) -> bytes:

@@ -3,10 +3,11 @@
 import ast
 import json
 import os
+import sys
 
 from agent_lessons.commands.catalog import PACKAGE
 from agent_lessons.testing import Reply
-from harness import Terminal, call, of_kind, path_of, posix_only, roles, roots, said
+from harness import Terminal, call, of_kind, path_of, posix_only, roles, roots, said, system_of
 import pytest
 
 SAMPLE = PACKAGE / "content" / "ticket-shop"
@@ -80,6 +81,13 @@ def test_no_tool_reaches_outside_the_project_or_its_private_files(course, server
     assert "pin 4821" not in json.dumps(server.requests)
     assert sum(span.failed for span in of_kind(server, "TOOL")) == len(refused)
     assert {file.read_text() for file in [outside, *(project / n for n in private)]} == {"pin 4821"}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_odd_file_names_reach_the_model_as_text(course, server):
+    project = project_of(course, {os.fsdecode(b"caf\xe9.txt"): b"", "$$ {user_id}.txt": b""})
+    assert course.run("26", "Hi", flags=["--project", project]).status == 0
+    assert "$$ {user_id}.txt\ncaf?.txt" in system_of(server.requests[0])
 
 
 def test_long_output_is_cut_and_says_so_and_the_rest_can_be_read(course, server):
