@@ -157,8 +157,9 @@ def _restructured(path: Path) -> str:
     """A directive that only Sphinx knows is kept as it was written. No other file is included."""
     from docutils.core import publish_parts
 
-    options = {"file_insertion_enabled": False, "raw_enabled": False, "_disable_config": True}
-    options |= {"halt_level": 5, "warning_stream": False, "syntax_highlight": "none"}
+    options: dict[str, object] = {"file_insertion_enabled": False, "raw_enabled": False}
+    options |= {"halt_level": 5, "warning_stream": False}
+    options |= {"syntax_highlight": "none", "_disable_config": True}
     page = publish_parts(_text(path), writer="html5", settings_overrides=options)
     return _from_html(page["html_body"])
 
