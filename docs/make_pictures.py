@@ -1,8 +1,10 @@
 """Makes the pictures in docs/pictures from real runs. It needs Chromium on the PATH.
 
-uv run --group checks docs/make_pictures.py
+uv run --group checks docs/make_pictures.py          all of them
+uv run --group checks docs/make_pictures.py tool     those of one run: compare, blame or tool
 """
 
+from argparse import ArgumentParser
 import io
 import os
 from pathlib import Path
@@ -49,27 +51,39 @@ def draw_terminal(page: Page, screen: str, name: str) -> None:
 
 def draw_trace(page: Page, link: str, span: str, name: str) -> None:
     page.goto(link)
-    page.get_by_text(span).last.click(timeout=90_000)
+    page.get_by_text(span, exact=True).last.click(timeout=90_000)
     page.wait_for_load_state("networkidle")
     page.wait_for_timeout(2000)
     page.screenshot(path=PICTURES / name)
 
 
-def main() -> None:
+def draw_compare(page: Page) -> None:
     compared = run("tools/compare.py", *COMPARED).stdout
+    draw_terminal(page, compared.partition("Input tokens")[0].rpartition("\n")[0], "compare.png")
+    draw_trace(page, re.findall(LINK, compared)[3], "OpenAIChat.invoke_stream", "history.png")
+
+
+def draw_blame(page: Page) -> None:
     turn = re.findall(LINK, run("10-session-history.py", typed=CHAT).stderr)[-1]
     blamed = run("lessons", "blame", turn.rpartition("/")[2], "47").stdout
-    with_tool = run("12-python-tools.py", typed="How much is a train ticket to Porto?\n").stderr
+    draw_terminal(page, f"$ lessons blame last 47\n{blamed}", "blame.png")
+
+
+def draw_tool(page: Page) -> None:
+    with_tool = run("08-tracing.py", typed="How much is a ticket to Faro?\n").stderr
+    draw_trace(page, re.findall(LINK, with_tool)[0], "ask", "tool.png")
+
+
+def main() -> None:
+    runs = {"compare": draw_compare, "blame": draw_blame, "tool": draw_tool}
+    parser = ArgumentParser(description="Remakes the pictures from real runs.")
+    parser.add_argument("only", nargs="?", choices=runs)
+    only = parser.parse_args().only
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": 1400, "height": 900})
-        draw_terminal(
-            page, compared.partition("Input tokens")[0].rpartition("\n")[0], "compare.png"
-        )
-        draw_terminal(page, f"$ lessons blame last 47\n{blamed}", "blame.png")
-        draw_trace(page, re.findall(LINK, compared)[3], "OpenAIChat.invoke_stream", "history.png")
-        draw_trace(page, re.findall(LINK, with_tool)[0], "OpenAIChat.invoke_stream", "tool.png")
-    print(Text.from_ansi(compared + blamed).plain)
+        for draw in [runs[only]] if only else runs.values():
+            draw(page)
 
 
 if __name__ == "__main__":
