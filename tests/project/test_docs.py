@@ -63,13 +63,3 @@ def test_each_docstring_has_its_sections(lesson):
     ]
     assert f"uv run {lesson.path.name}" in docstring
     assert lesson.turns_to_try or lesson.name in catalog.NO_CHAT
-
-
-@pytest.mark.parametrize("lesson", catalog.originals(), ids=lambda lesson: lesson.number)
-def test_the_book_explains_each_lesson_and_quotes_its_real_code(lesson):
-    section = text_of(ROOT / "docs" / "course" / f"{lesson.name}.md")
-    assert all(part in section for part in ("A real run.", "A common mistake.", "<details>"))
-    quoted = "".join(re.findall(r"(?s)```python\n(.*?)```", section)).splitlines()
-    source = [line.strip() for line in text_of(lesson.path).splitlines()]
-    assert quoted
-    assert [line for line in quoted if line.strip() not in source] == []

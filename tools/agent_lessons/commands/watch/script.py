@@ -91,6 +91,6 @@ def _report(error: BaseException) -> int:
         console.warn(
             "A watched script runs in the course's environment. To add a package to that, use "
             "`uv run --with PACKAGE lessons watch FILE`. For a script with an environment of its "
-            "own, see docs/4-your-own-agent.md."
+            "own, see docs/your-own-agent.md."
         )
     return 130 if isinstance(error, KeyboardInterrupt) else 1
