@@ -249,7 +249,8 @@ def test_a_language_without_spaces_and_a_ligature_are_found_by_keyword(course):
 def test_the_real_embedding_model_downloads_and_finds_other_words(course, server):
     course.env |= {"LESSONS_EMBEDDING_URL": "", "LESSONS_EMBEDDING_MODEL_ID": ""}
     course.env["HF_ENDPOINT"] = os.environ.get("HF_ENDPOINT", "https://huggingface.co")
-    result = course.run("17", "Who wrote Hamlet?", "May my puppy come by rail?")
+    server.script.append(puppy := "May my puppy come by rail?")  # the Rewriter repeats it
+    result = course.run("17", "Who wrote Hamlet?", puppy)
     assert "one-time download" in result.err
     assert result.out.startswith("The notes do not say.\n")
     assert "Dogs need a muzzle" in sent_passages(server.requests[-1])[0]
