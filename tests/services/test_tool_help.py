@@ -10,7 +10,7 @@ import threading
 from agent_lessons.errors import UsageError
 from agent_lessons.services.background import Service
 from agent_lessons.services.models import local_model
-from agent_lessons.services.models.tool_help import NO_CALL, TOWARDS_A_CALL, in_front_of
+from agent_lessons.services.models.tool_help import NO_CALL, ONE_CALL, TOWARDS_A_CALL, in_front_of
 from agent_lessons.settings import load_settings
 from agent_lessons.testing import Reply
 import httpx2
@@ -58,7 +58,7 @@ def call(**arguments):
 
 
 def scored(*probabilities):
-    tokens = [{"logprob": math.log(probability)} for probability in probabilities]
+    tokens = [{"token": "x", "logprob": math.log(probability)} for probability in probabilities]
     return Reply(raw=json.dumps({"choices": [{"logprobs": {"content": tokens}}]}))
 
 
@@ -77,12 +77,37 @@ def test_an_argument_that_the_model_is_sure_of_stands_though_nobody_said_it(ask,
     assert ask("And Spain's capital?", stream) == ("", '{"city": "Madrid"}')
 
 
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_reply_that_repeats_a_call_is_asked_for_again_one_call_at_a_time(ask, server, stream):
+    server.script += [Reply(calls=call(city="Faro").calls * 3), call(city="Faro")]
+    assert ask("Faro?", stream) == ("", '{"city": "Faro"}')
+    assert [request.get("stop") for request in server.requests] == [None, ONE_CALL]
+
+
+def test_a_request_that_does_not_stream_gets_what_the_model_server_would_give(server):
+    request = {"model": "m", "messages": [{"role": "user", "content": "Faro"}], "tools": TOOLS}
+    server.respond = lambda _: Reply("One moment.", call(city="Faro").calls)
+    with front(server.url) as url:
+        answers = []
+        for address in (server.url, url):
+            server.requests.clear()  # the ids count them
+            client = OpenAI(base_url=f"{address}/v1", api_key=KEY)
+            answers.append(client.chat.completions.create(**request))
+    direct, helped = answers
+    assert (helped.object, helped.choices, helped.usage) == (
+        direct.object,
+        direct.choices,
+        direct.usage,
+    )
+
+
 @pytest.mark.parametrize(
     "reply",
     [
         call(city="Évora", day="Monday"),
         call(city="東京"),
         call(),
+        Reply(calls=call(city="Évora").calls + call(city="東京").calls),
         Reply(calls=[("get_fare", '{"city": "New Y')]),
         Reply("One moment.", call(city="New York").calls),
         Reply("Hello."),
@@ -124,7 +149,9 @@ def test_words_arrive_at_once_and_hanging_up_reaches_the_model():
     def one_word_and_no_end():
         with listener.accept()[0] as connection:
             connection.recv(65536)
-            connection.sendall(b'HTTP/1.1 200 OK\r\n\r\ndata: {"delta":{"content":"Hi"}}\n\n')
+            connection.sendall(
+                b'HTTP/1.1 200 OK\r\n\r\ndata: {"choices":[{"delta":{"content":"Hi"}}]}\n\n'
+            )
             while connection.recv(65536):
                 pass
         hung_up.set()
@@ -132,7 +159,11 @@ def test_words_arrive_at_once_and_hanging_up_reaches_the_model():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         threading.Thread(target=one_word_and_no_end, daemon=True).start()
         with front(f"http://127.0.0.1:{listener.getsockname()[1]}") as url:
-            request = {"json": {"tools": TOOLS}, "headers": {"Authorization": KEY}, "timeout": 60}
+            request = {
+                "json": {"tools": TOOLS, "stream": True},
+                "headers": {"Authorization": KEY},
+                "timeout": 60,
+            }
             with httpx2.stream("POST", f"{url}/v1/chat/completions", **request) as answer:
                 assert "Hi" in next(answer.iter_text())
             assert hung_up.wait(60)

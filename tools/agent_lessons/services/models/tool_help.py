@@ -1,35 +1,36 @@
 """Stands in front of llama.cpp's server, and helps SmolLM3 to choose when to call a tool.
 
-The choice is made at a reply's first token, and goes wrong in two ways. The model talks where it
-should call, so the token that opens a call gets a `logit_bias`. And it calls where it should ask,
-with arguments that it makes up, so such a call is dropped and the model answers again in words.
-The messages are never changed. (xllamacpp cannot give its server a default `logit_bias`.)
+The model talks where it should call, so the token that opens a call gets a `logit_bias`, which
+xllamacpp cannot make its server's default. And it makes up arguments, or writes one call over and
+over, so such a reply is dropped and the model answers again. The messages are never changed.
 """
 
 import asyncio
-from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass
+from itertools import takewhile
 import json
 import math
-import re
 
 from agent_lessons.record.record import Json
+from agent_lessons.services.models.draft import Draft
 import httpx2
 from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 # Both numbers were chosen on the tuning turns of benchmarks/tool_choice.py.
-BIAS = 2.5
+BIAS = 1.0
 SURE = 0.65  # the probability that each token needs, in a call whose arguments nobody said
 TOWARDS_A_CALL = {"128015": BIAS}  # <tool_call>
 # Denied one special token, the model opens the call with another. Only <|im_end|> is left to it.
 NO_CALL = {str(token): -100 for token in range(128002, 128256) if token != 128012}
+# Only a later call follows a line break. With this template, parallel_tool_calls has no effect.
+ONE_CALL = ["\n<tool_call>"]
 
 _CHAT = "/chat/completions"
 _ROUTES = (_CHAT, "/responses")  # llama.cpp's Anthropic route takes no logit_bias
-_WORDS = re.compile(rb'"(reasoning_)?content": ?"[^"]')
 _OF_ONE_CONNECTION = (b"host", b"content-length", b"transfer-encoding", b"connection", b"expect")
 
 
@@ -63,27 +64,52 @@ class _Relay:
 
     async def answer(self, body: bytes) -> None:
         if self.url.path.endswith(_ROUTES) and (request := _wanting_help(body)):
-            body = _biased(request, TOWARDS_A_CALL)
-            if self.url.path.endswith(_CHAT) and request.get("tool_choice") in (None, "auto"):
-                async with self._ask(body) as answer:
-                    pieces = answer.aiter_bytes()
-                    held = await _until_words(pieces)
-                    if not (_nobody_said(held, request) and await self._is_unsure(request)):
-                        return await self._pass_on(answer, pieces, held)
-                print("Dropped a tool call whose arguments the model guessed.", flush=True)
-                body = _biased(request, NO_CALL)
+            request["logit_bias"] = TOWARDS_A_CALL
+            if self.url.path.endswith(_CHAT) and _can_be_drafted(request):
+                while changes := await self._try(request):
+                    request |= changes
+                return
+            body = json.dumps(request).encode()
         async with self._ask(body) as answer:
-            return await self._pass_on(answer, answer.aiter_bytes())
+            await self._pass_on(answer, answer.aiter_bytes())
+
+    async def _try(self, request: Json) -> Json | None:
+        """Pass the reply on, or else drop it and return what to change in the request."""
+        streamed = {"stream": True, "stream_options": {"include_usage": True}}
+        asked = request if request.get("stream") else request | streamed
+        async with self._ask(json.dumps(asked).encode()) as answer:
+            draft, pieces = Draft(), answer.aiter_bytes()
+            async for piece in pieces:  # words stream as they come, and only calls are held
+                draft.add(piece)
+                if draft.has_words:
+                    break
+                if draft.repeats_a_call and request.get("stop") != ONE_CALL:
+                    print("Dropped a reply that repeated a tool call.", flush=True)
+                    return {"stop": ONE_CALL}
+            is_in_doubt = request["logit_bias"] != NO_CALL and not draft.has_words
+            if is_in_doubt and draft.is_foreign_to(request) and await self._is_unsure(request):
+                print("Dropped a tool call whose arguments the model guessed.", flush=True)
+                return {"logit_bias": NO_CALL}
+            if request.get("stream") or not answer.is_success:
+                await self._pass_on(answer, pieces, draft.raw)
+                return None
+            async for piece in pieces:
+                draft.add(piece)
+        whole = draft.whole()
+        response = JSONResponse(whole, 500 if "error" in whole else 200)
+        await response(self.incoming.scope, self.incoming.receive, self.send)
+        return None
 
     async def _is_unsure(self, request: Json) -> bool:
         """This tells a guess from an inference, such as Madrid for "the capital of Spain"."""
         scored = {"stream": False, "logprobs": True, "temperature": 0, "max_tokens": 48}
-        async with self._ask(_biased(request | scored, TOWARDS_A_CALL)) as answer:
+        async with self._ask(json.dumps(request | scored).encode()) as answer:
             await answer.aread()
         if not answer.is_success:
             return False
         tokens = answer.json()["choices"][0]["logprobs"]["content"]
-        return any(token["logprob"] < math.log(SURE) for token in tokens[1:])
+        inside = takewhile(lambda token: token["token"] != "</tool_call>", tokens[1:])
+        return any(token["logprob"] < math.log(SURE) for token in inside)
 
     def _ask(self, body: bytes) -> AbstractAsyncContextManager[httpx2.Response]:
         headers = _lasting(self.incoming.headers.raw)
@@ -111,42 +137,10 @@ def _wanting_help(body: bytes) -> Json | None:
     return request if request.get("tools") and request.get("tool_choice") != "none" else None
 
 
-def _biased(request: Json, bias: Json) -> bytes:
-    return json.dumps(request | {"logit_bias": bias}).encode()
-
-
-async def _until_words(pieces: AsyncIterator[bytes]) -> bytes:
-    """Words stream as they are written. Only a reply that is all tool calls is held to its end."""
-    held = b""
-    async for piece in pieces:
-        held += piece
-        if _WORDS.search(held):
-            break
-    return held
-
-
-def _nobody_said(reply: bytes, request: Json) -> bool:
-    """Whether the reply is calls with arguments, of which no word is anywhere in the request."""
-    if _WORDS.search(reply):
-        return False
-    try:
-        values = [value for call in _arguments(reply) for value in call.values()]
-    except (ValueError, LookupError, AttributeError):  # an error, or a call that was cut off
-        return False
-    said = json.dumps([request.get("messages"), request["tools"]], ensure_ascii=False).casefold()
-    words = re.findall(r"\w+", json.dumps(values, ensure_ascii=False).casefold())
-    return bool(values) and not any(word in said for word in words)
-
-
-def _arguments(reply: bytes) -> list[Json]:
-    """Those of each call in a reply, whether it is one JSON object or a stream of them."""
-    written: defaultdict[int, str] = defaultdict(str)
-    for line in re.findall(rb"(?m)^(?:data: )?(\{.*)", reply):
-        for choice in json.loads(line)["choices"]:
-            message = choice.get("message") or choice.get("delta") or {}
-            for place, call in enumerate(message.get("tool_calls") or []):
-                written[call.get("index", place)] += call["function"].get("arguments", "")
-    return [json.loads(text) for text in written.values()]
+def _can_be_drafted(request: Json) -> bool:
+    """llama.cpp does not stream logprobs beside tools, and a draft holds one reply."""
+    is_free = request.get("tool_choice") in (None, "auto")
+    return is_free and not request.get("logprobs") and request.get("n") in (None, 1)
 
 
 def _lasting(headers: list[tuple[bytes, bytes]]) -> list[tuple[bytes, bytes]]:
