@@ -40,7 +40,7 @@ CODE = """def total(fares, city, travellers):
     return round(price * 0.9) if travellers > 9 else price"""
 TASKS = {  # what is asked, and how many tokens of the reply are timed
     "a code edit": (f"Rename price to cost. Reply with the code alone.\n\n{CODE}", 64),
-    "prose": ("Describe a train journey along a river, in one paragraph.", 40),
+    "prose": ("Describe a train journey along a river, in one paragraph.", 64),
 }
 
 
@@ -49,7 +49,7 @@ def timings(server: Endpoint) -> dict[str, float]:
     return dict(post(server, "/completion", body)["timings"])
 
 
-def _written_a_second(servers: Sequence[Endpoint], task: str) -> list[float]:
+def written_a_second(servers: Sequence[Endpoint], task: str) -> list[float]:
     """Every server gets the very same text, whatever its own template would make of it."""
     question, tokens = TASKS[task]
     text = prompt(servers[0], {"messages": [{"role": "user", "content": question}]})
@@ -71,7 +71,7 @@ def against_release(settings: Settings, checkout: Path | None) -> Iterator[Row]:
     command = [sys.executable, "-P", file, "benchmark", chosen_model(settings).path, "earlier"]
     with _other_server(command, "LESSONS_MODEL_KEY", PYTHONPATH=str(checkout / "tools")) as theirs:
         for task in TASKS:
-            now, before = _written_a_second([ours, theirs], task)
+            now, before = written_a_second([ours, theirs], task)
             yield f"{what}, {task}", f"{now / before:.2f}x ({now:.1f} against {before:.1f})"
 
 
@@ -87,7 +87,7 @@ def against_native(settings: Settings, program: Path | None) -> Iterator[Row]:
     with _other_server(command, "LLAMA_API_KEY") as theirs:
         read = [timings(server)["prompt_per_second"] for server in (ours, theirs) * 3]
         rates = {"read": [median(read[::2]), median(read[1::2])]}
-        rates["written"] = _written_a_second([ours, theirs], "prose")
+        rates["written"] = written_a_second([ours, theirs], "prose")
     for verb, (wheel, native) in rates.items():
         figures = f"{wheel / native:.2f}x ({wheel:.1f} against {native:.1f})"
         yield f"Tokens {verb} a second {what}", figures
@@ -122,7 +122,7 @@ def _is_up(server: Endpoint) -> bool:
 
 def against_memory(settings: Settings) -> Iterator[Row]:
     """To write a token is to read every weight, so the memory's bandwidth is the ceiling."""
-    [rate] = _written_a_second([local_model.ensure_running(settings)], "prose")
+    [rate] = written_a_second([local_model.ensure_running(settings)], "prose")
     used, available = rate * chosen_model(settings).path.stat().st_size / 1e9, _bandwidth() / 1e9
     figures = f"{rate:.1f} tokens a second: {used:.1f} GB/s against {available:.1f}"
     what = "Weights read while writing prose, against the memory's bandwidth"

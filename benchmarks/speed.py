@@ -5,17 +5,17 @@ from pathlib import Path
 
 from agent_lessons import console
 from agent_lessons.settings import load_settings
-from first_word import first_words
+from first_word import against_previous, first_words
 import local_speed
 import overhead
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "parts", nargs="*", help="replies starts long release native first memory cache phoenix"
-    )
+    names = "replies starts long release previous native first memory cache phoenix"
+    parser.add_argument("parts", nargs="*", help=names)
     parser.add_argument("--released", type=Path, metavar="DIR", help="an earlier release's clone")
+    parser.add_argument("--previous", type=Path, metavar="DIR", help="the last release's clone")
     parser.add_argument("--native", type=Path, metavar="FILE", help="a llama-server for this CPU")
     parser.add_argument("--postgres", default="", metavar="URL", help="a database to write to")
     options = parser.parse_args()
@@ -26,6 +26,7 @@ def main() -> None:
             "starts": overhead.starts(),
             "long": overhead.long_chats(options.postgres),
             "release": local_speed.against_release(settings, options.released),
+            "previous": against_previous(settings, options.previous),
             "native": local_speed.against_native(settings, options.native),
             "first": first_words(settings),
             "memory": local_speed.against_memory(settings),
