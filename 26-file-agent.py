@@ -3,6 +3,8 @@
 A project does not fit in a request, so the model fetches the parts that it needs. These four tools
 are the core of a coding assistant. The model writes their arguments, so our code checks each path,
 cuts each long result, and shows you each edit before it is made. Nothing is ever executed.
+Ask the local model for one look-up or one small edit at a time. To trace a bug through several
+files, give the same tools to a stronger model.
 
 Run
     uv run 26-file-agent.py        (on a copy of a small sample project)
