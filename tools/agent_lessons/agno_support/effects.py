@@ -11,9 +11,8 @@ from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import partial
 import json
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from agent_lessons.agno_support.db import Careful
 from agent_lessons.engine.guards import approved
 from agent_lessons.errors import LessonError, TurnFailed
 from agent_lessons.record.open_turn import UNKNOWN, Effect, OpenTurn, current_turn, written_call
@@ -22,6 +21,9 @@ from agno.run import RunStatus
 from agno.run.agent import RunInput, RunOutput
 from agno.tools.function import FunctionCall
 import wrapt
+
+if TYPE_CHECKING:  # it loads SQLAlchemy, which a lesson with no database need not wait for
+    from agent_lessons.agno_support.db import Careful
 
 NOT_RUN = "This call was not run."
 NOT_REPEATED = "Not run. The same call was cut off earlier, and the user did not allow another."
@@ -137,10 +139,10 @@ class _Journal:
 
 def is_stored(agent: Any) -> bool:
     is_member = getattr(agent, "team_id", True) or agent.workflow_id
-    return isinstance(agent.db, Careful) and not is_member and agent.store_tool_messages
+    return hasattr(agent.db, "keep") and not is_member and agent.store_tool_messages
 
 
-def own_run(turn: OpenTurn, db: Careful, run_id: str) -> None:
+def own_run(turn: OpenTurn, db: "Careful", run_id: str) -> None:
     """Until the turn ends, or its process dies."""
     if run_id not in turn.owned_runs:
         if not turn.held.enter_context(db.lock(run_id)):
@@ -201,7 +203,7 @@ def calls_in(messages: Sequence[Message]) -> Iterator[tuple[str, Message]]:
             yield asked.pop(message.tool_call_id), message
 
 
-def _close(db: Careful, run: RunOutput, why: str) -> None:
+def _close(db: "Careful", run: RunOutput, why: str) -> None:
     """Of the statuses that mean "over", Agno replays only this one."""
     messages = _answered(run.messages or [], {})
     over = replace(run, status=RunStatus.completed, content=why, messages=messages)
