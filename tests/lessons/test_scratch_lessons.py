@@ -154,13 +154,17 @@ def test_05_runs_the_action_and_drops_what_the_model_invented(course, server):
     ("lesson", "forever"),
     [("05", "Action: lookup: Porto"), *((n, call("lookup", city="Porto")) for n in ("06", "08"))],
 )
-def test_an_endless_loop_stops_at_the_cap_and_is_not_replayed(course, server, lesson, forever):
+def test_an_endless_loop_stops_at_the_cap_and_only_real_tool_calls_stay(
+    course, server, lesson, forever
+):
     server.script += [forever] * 6
     result = course.run(lesson, "loop", "next")
     assert "no answer after 6 steps" in result.err
     assert result.status == 1
     assert len(server.requests) == 7
-    assert "loop" not in said(server.requests[6])
+    kept = [] if lesson == "05" else ["user", *["assistant", "tool"] * 6]
+    assert roles(server.requests[6])[-len(kept) - 1 :] == [*kept, "user"]
+    assert ("loop" in said(server.requests[6])) == bool(kept)
 
 
 @pytest.mark.parametrize("lesson", ["06", "08"])
