@@ -34,7 +34,9 @@ class Unsteady(BaseHTTPRequestHandler):
             self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         if self.command == "GET":
-            self.server.served += self.wfile.write(body[:5_000] if fault else body)
+            body = body[:5_000] if fault else body
+            self.server.served += len(body)
+            self.wfile.write(body)
 
     def do_GET(self):
         self.do_HEAD()

@@ -123,7 +123,10 @@ def test_the_ready_gguf_is_announced_and_fetched_once(hub, model, capsys):
 
 
 @pytest.mark.parametrize("ranges", [True, False])
-def test_an_interrupted_download_resumes_and_is_never_loaded_half_written(hub, model, ranges):
+def test_an_interrupted_download_resumes_and_is_never_loaded_half_written(
+    hub, model, ranges, monkeypatch
+):
+    monkeypatch.setattr("agent_lessons.services.models.hub._PAUSES", ())  # it gives up at once
     hub.spoil, hub.ranges = lambda body: body[:100_000], ranges
     with pytest.raises(LessonError, match="carries on"):
         model_files.ensure_file(model)
