@@ -61,8 +61,8 @@ def test_only_descriptions_are_sent_until_a_skill_is_loaded_and_then_it_stays(co
     assert not any(body_of(file)[-40:] in system_of(server.requests[-1]) for file in SAMPLES)
     loaded = [m["content"] for m in server.requests[-1]["messages"] if m["role"] == "tool"]
     assert loaded == [body_of(PACKAGE / "content" / "skills" / "delays" / "SKILL.md")]
-    listed, in_full = re.search(r"about (\d+) tokens to list, and (\d+)", result.err).groups()
-    assert int(in_full) > 4 * int(listed)
+    listed, in_full = re.search(r"about (\d+) tokens to list, and ([\d,]+)", result.err).groups()
+    assert int(in_full.replace(",", "")) > 4 * int(listed)
 
 
 def test_send_all_has_every_skill_in_every_request(course, server):
