@@ -121,6 +121,8 @@ def stop_after_one_booking(stage: Stage) -> Json:
         time.sleep(1)  # for the checkpoint
         process.send_signal(signal.SIGINT)
 
+    # A background job ignores Ctrl-C, and the lesson would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     with stage.driven() as lesson, suppress(LessonStoppedError):
         lesson.start()
         threading.Thread(target=press_ctrl_c, args=[lesson.process], daemon=True).start()
@@ -187,8 +189,8 @@ RUNS: dict[str, Play] = {  # a name starts with the number of its chapter
         "A train leaves at 9:47, and the trip takes 2 hours 38 minutes. When does it arrive?"
     ),
     "25": chat("I left my umbrella on the train. Where can I get it?"),
-    "26": chat("What is the refund fee?", "Change it to 5.", approve=True),
-    "27": chat("What does the function in refunds.py return if it is too late?"),
+    "26": piped("What is the refund fee?\nChange it to 5.\n"),
+    "27": chat("What is the support email?"),
 }
 
 

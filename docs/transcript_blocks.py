@@ -22,7 +22,7 @@ BOOK = Path(__file__).with_name("course")
 SAVED = Path(__file__).with_name("transcripts")
 BLOCK = re.compile(r"(?s)(<!-- run ([\w-]+): ([^\n]+?) -->\n)(.*?)(<!-- end -->)")
 WIDTH = 92
-MOST_LINES = 16  # of one message
+MOST_LINES = 36  # of one message
 LONGEST_STEP = 170
 TEMPERATURE = 0.2  # the local model's
 
