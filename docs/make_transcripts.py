@@ -127,6 +127,8 @@ def stop_after_one_booking(stage: Stage) -> Json:
         lesson.start()
         threading.Thread(target=press_ctrl_c, args=[lesson.process], daemon=True).start()
         lesson.say("Book tickets to Porto, Faro and Braga.")
+    if not trip.exists():
+        sys.exit(f"Nothing was booked, so run it again. The turn: {kept_of(stage.turns()[0])}")
     with stage.driven("--continue") as lesson:
         lesson.start()
     return {"printed": trip.read_text(encoding="utf-8")}
