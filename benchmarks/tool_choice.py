@@ -17,7 +17,7 @@ from agent_lessons import console
 from agent_lessons.record.record import Json
 from agent_lessons.services import endpoint
 from agent_lessons.services.models.template import post
-from agent_lessons.services.models.tool_help import TOWARDS_A_CALL
+from agent_lessons.services.models.tool_help import TOWARDS_A_CALL, ends_in_a_result
 from agent_lessons.settings import Endpoint, load_settings
 from openai import OpenAI
 
@@ -137,7 +137,10 @@ def tune(server: Endpoint, cases: list[Case]) -> Iterator[str]:
         leads.append((case, lead_of_a_call(server, case)))
         console.note(f"{leads[-1][1]:+6.2f} {case}")
     for bias in (halves / 2 for halves in range(11)):
-        scored = [(case, (lead + bias > 0) == bool(case.tool)) for case, lead in leads]
+        scored = []
+        for case, lead in leads:
+            needed = 0 if ends_in_a_result(case.request) else -bias
+            scored.append((case, (lead > needed) == bool(case.tool)))
         yield row(f"A bias of {bias}", scored)
 
 

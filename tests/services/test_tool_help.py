@@ -59,7 +59,8 @@ def call(**arguments):
 
 def scored(*probabilities):
     tokens = [{"token": "x", "logprob": math.log(probability)} for probability in probabilities]
-    return Reply(raw=json.dumps({"choices": [{"logprobs": {"content": tokens}}]}))
+    choice = {"message": {"content": ""}, "finish_reason": "stop", "logprobs": {"content": tokens}}
+    return Reply(raw=json.dumps({"choices": [choice]}))
 
 
 @pytest.mark.parametrize("stream", [False, True])
@@ -135,6 +136,13 @@ def test_a_request_that_makes_the_choice_itself_keeps_its_reply(ask, server, opt
     server.script.append(call(city="New York"))
     assert ask("hi", **options) == ("", '{"city": "New York"}')
     assert [request.get("logit_bias") for request in server.requests] == [bias]
+
+
+def test_nothing_pushes_for_another_call_after_a_result(ask, server):
+    line, result = {"role": "user", "content": "Faro?"}, {"role": "tool", "content": "23 euros"}
+    for messages in ([line, result], [line, result, line]):
+        ask("", messages=messages)
+    assert [request["logit_bias"] for request in server.requests] == [{}, TOWARDS_A_CALL]
 
 
 def test_a_refusal_is_passed_on(ask, server):

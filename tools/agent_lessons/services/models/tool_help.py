@@ -13,6 +13,7 @@ from itertools import takewhile
 import json
 import math
 
+from agent_lessons.record import bodies
 from agent_lessons.record.record import Json
 from agent_lessons.services.models.draft import Draft
 import httpx2
@@ -64,7 +65,9 @@ class _Relay:
 
     async def answer(self, body: bytes) -> None:
         if self.url.path.endswith(_ROUTES) and (request := _wanting_help(body)):
-            request["logit_bias"] = TOWARDS_A_CALL
+            # A bias holds for a whole reply, so after a result it could tip a finished answer
+            # into one more call, round after round.
+            request["logit_bias"] = {} if ends_in_a_result(request) else TOWARDS_A_CALL
             if self.url.path.endswith(_CHAT) and _can_be_drafted(request):
                 while changes := await self._try(request):
                     request |= changes
@@ -135,6 +138,13 @@ def _wanting_help(body: bytes) -> Json | None:
     if not isinstance(request, dict) or request.get("logit_bias") is not None:
         return None
     return request if request.get("tools") and request.get("tool_choice") != "none" else None
+
+
+def ends_in_a_result(request: Json) -> bool:
+    try:
+        return bodies.is_result(bodies.entries(request)[-1])
+    except (LookupError, TypeError, AttributeError):
+        return False  # llama.cpp will say what is wrong with it
 
 
 def _can_be_drafted(request: Json) -> bool:
