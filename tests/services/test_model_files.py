@@ -10,14 +10,15 @@ import sys
 import threading
 
 from agent_lessons.errors import LessonError
-from agent_lessons.services.models import convert, model_files
+from agent_lessons.services.background import Running
+from agent_lessons.services.models import convert, local_model, model_files
 from agent_lessons.settings import DEFAULT_LOCAL_MODEL, load_settings
 import gguf
 from huggingface_hub import constants
 import numpy as np
 import pytest
 
-READY = "/ggml-org/SmolLM3-3B-GGUF/resolve/main/SmolLM3-Q8_0.gguf"
+READY = "/ggml-org/SmolLM3-3B-GGUF/resolve/main/SmolLM3-Q4_K_M.gguf"
 SOURCE = "/HuggingFaceTB/SmolLM3-3B/resolve/main/"
 WEIGHTS = random.Random(1).randbytes(300_000)
 
@@ -85,23 +86,38 @@ def test_the_download_and_the_conversion_are_the_same_quantisation():
         assert not recipe.ready or recipe.quantisation in recipe.ready.upper()
 
 
-def test_the_earlier_releases_file_is_used_until_the_new_one_is_asked_for(hub, choose, tmp_path):
-    earlier = tmp_path / "models" / "SmolLM3-3B.gguf"
+@pytest.mark.parametrize("name", ["SmolLM3-3B.gguf", "SmolLM3-3B-Q8_0.gguf"])
+def test_an_earlier_releases_file_is_used_until_the_new_one_is_asked_for(
+    hub, choose, tmp_path, name
+):
+    earlier = tmp_path / "models" / name
     earlier.parent.mkdir()
     earlier.write_bytes(b"old")
     earlier.with_suffix(".sha256").write_text(hashlib.sha256(b"old").hexdigest())
     model_files.ensure_file(choose())
-    assert (choose().path, hub.served) == (earlier, [])
-    assert f"LESSONS_LOCAL_MODEL={DEFAULT_LOCAL_MODEL}:Q8_0" in choose().advice
+    assert (choose().path, choose().needs_tool_help, hub.served) == (earlier, True, [])
+    assert f"LESSONS_LOCAL_MODEL={DEFAULT_LOCAL_MODEL}:Q4_K_M" in choose().advice
 
-    model_files.ensure_file(choose(":Q8_0"))
+    model_files.ensure_file(choose(":Q4_K_M"))
     assert (choose().path.read_bytes(), choose().advice) == (WEIGHTS, "")
+    assert earlier.read_bytes() == b"old"
+
+
+def test_the_8_bit_file_stands_in_for_a_default_that_cannot_be_had(hub, choose, monkeypatch):
+    hub.files = {READY.replace("Q4_K_M", "Q8_0"): WEIGHTS}
+    monkeypatch.setattr(convert, "k_quantiser", lambda: None)
+    monkeypatch.setattr(local_model, "_start", lambda *_: Running(0, "", 1, "", "key"))
+    monkeypatch.setattr(local_model, "_is_ready", lambda _: True)
+    monkeypatch.setenv("LESSONS_HOME", str(choose().path.parent))
+    assert local_model.ensure_running(load_settings()).model_id == "SmolLM3-3B-Q8_0"
+    assert choose().path.read_bytes() == WEIGHTS
 
 
 def test_a_refused_quantisation_that_cannot_be_made_here_names_one_that_can(
     hub, choose, monkeypatch
 ):
     monkeypatch.setattr(convert, "k_quantiser", lambda: None)
+    hub.files = {}
     with pytest.raises(LessonError, match=":Q8_0"):
         model_files.ensure_file(choose(":Q4_K_M"))
     assert not hub.served

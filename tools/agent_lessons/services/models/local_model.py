@@ -8,7 +8,12 @@ from agent_lessons import console
 from agent_lessons.errors import LessonError
 from agent_lessons.services.background import Running, Service, free_port, port_is_taken
 from agent_lessons.services.models.machine import check_llama_cpp, check_memory
-from agent_lessons.services.models.model_files import LocalModel, chosen_model, ensure_file
+from agent_lessons.services.models.model_files import (
+    CannotConvertError,
+    LocalModel,
+    chosen_model,
+    ensure_file,
+)
 from agent_lessons.settings import Endpoint, Settings
 from agent_lessons.text import keep_secret
 import httpx2
@@ -34,7 +39,13 @@ def ensure_running(settings: Settings, model: LocalModel | None = None) -> Endpo
         running = None
     if not running:
         check_llama_cpp()  # before gigabytes are downloaded for it
-        ensure_file(model)
+        try:
+            ensure_file(model)
+        except CannotConvertError:
+            if not model.otherwise:
+                raise
+            console.note(f"{model.name} cannot be had here, so {model.otherwise.name} stands in.")
+            return ensure_running(settings, model.otherwise)
         with service.lock():
             running = service.running() or _start(service, model, helps)
     keep_secret(running.key)

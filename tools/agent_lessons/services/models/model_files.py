@@ -57,6 +57,7 @@ class LocalModel:
     recipe: Recipe | None = None  # set for a supported model
     advice: str = ""  # for whoever starts it
     embeds: bool = False  # it gives vectors, and does not chat
+    otherwise: "LocalModel | None" = None  # if this one can be neither downloaded nor converted
 
     @property
     def is_ours(self) -> bool:
@@ -103,15 +104,16 @@ def _supported(value: str, models: Path) -> LocalModel:
 
 
 def _default(models: Path) -> LocalModel:
-    """The best quantisation, unless all that is here is the 4-bit file of release 0.1."""
-    best, earlier = _supported(LARGER, models), models / "SmolLM3-3B.gguf"
-    if best.path.exists() or not earlier.exists():
-        return best
-    advice = (
-        "This is the 4-bit model that you already have. For the 8-bit one that the lessons are "
-        f"measured on, a download of 3.3 GB, set LESSONS_LOCAL_MODEL={LARGER}."
-    )
-    return replace(_supported(SMALLER, models), name=earlier.stem, path=earlier, advice=advice)
+    """The 4-bit file, unless all that is here is an earlier release's, which saves a download."""
+    default, larger = _supported(SMALLER, models), _supported(LARGER, models)
+    oldest = replace(default, name="SmolLM3-3B", path=models / "SmolLM3-3B.gguf")
+    how = f"a download of 1.9 GB, set LESSONS_LOCAL_MODEL={SMALLER}."
+    if not default.path.exists():
+        for earlier, gain in ((larger, "smaller and quicker"), (oldest, "newer")):
+            if earlier.path.exists():
+                advice = f"This is the model file that you already have. For a {gain} one, {how}"
+                return replace(earlier, advice=advice)
+    return replace(default, otherwise=larger)
 
 
 def ensure_file(model: LocalModel) -> None:
