@@ -95,7 +95,9 @@ def test_it_answers(course, server, request, provider, lesson, flag, needs_phoen
         result = course.python(lesson.path, *flags, stdin=stdin, program=program)
         assert (result.status, bool(result.out.strip())) == (0, True), result.err
 
-    if lesson.number in catalog.needs():
+    if flag == "--passages":  # it prints them, and leaves
+        assert not server.requests
+    elif lesson.number in catalog.needs():
         turns = course.turns()
         assert len(turns) >= len(lines)
         assert [turn.error for turn in turns if turn.error] == []
