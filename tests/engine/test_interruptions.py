@@ -19,8 +19,8 @@ def interrupt_near_the_end(server, chance, interrupt, is_over=None):
             timer = threading.Timer(chance.choice([0.01, 0.03, 0.1]) * chance.random(), interrupt)
             if is_over and len(timers) == 1:  # surely too late
                 timer = threading.Thread(target=lambda: until(is_over) and interrupt())
-            timers.append(timer)
             timer.start()
+            timers.append(timer)
             if is_over and len(timers) == 1:  # surely in time
                 timer.join()
                 until(is_over)
