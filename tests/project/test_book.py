@@ -11,12 +11,10 @@ import pytest
 
 BOOK = ROOT / "docs" / "course"
 CHAPTERS = sorted(BOOK.glob("[0-9][0-9]-*.md"))
-WRITTEN = [chapter for chapter in CHAPTERS if b"\nNext: " in chapter.read_bytes()]
-LESSONS = [one for one in catalog.originals() if BOOK / f"{one.name}.md" in WRITTEN]
 RUNS = sorted((ROOT / "docs" / "transcripts").glob("*.json"))
 filled = runpy.run_path(str(ROOT / "docs" / "transcript_blocks.py"))["filled"]
-each_chapter = pytest.mark.parametrize("chapter", WRITTEN, ids=lambda chapter: chapter.stem)
-each_lesson = pytest.mark.parametrize("lesson", LESSONS, ids=lambda one: one.number)
+each_chapter = pytest.mark.parametrize("chapter", CHAPTERS, ids=lambda chapter: chapter.stem)
+each_lesson = pytest.mark.parametrize("lesson", catalog.originals(), ids=lambda one: one.number)
 
 
 def text_of(file):
@@ -66,7 +64,7 @@ def test_the_contents_and_each_chapter_lead_on_by_the_chapters_titles():
     links = [f"[{text_of(one).splitlines()[0][2:]}]({one.name})" for one in CHAPTERS]
     assert [link for link in links if link not in text_of(BOOK / "README.md")] == []
     for chapter, link in zip(CHAPTERS, links[1:], strict=False):
-        assert f"Next: {link}" in text_of(chapter) or chapter not in WRITTEN
+        assert f"Next: {link}" in text_of(chapter)
 
 
 @each_chapter
