@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 import tomllib
+from typing import Any
 
 Edits = Sequence[Sequence[str]]  # each is the old text and the new
 
@@ -15,7 +16,7 @@ class Answer:
 
 
 def answers() -> dict[str, Answer]:
-    tables = {}
+    tables: dict[str, Any] = {}
     for name in ("answers.toml", "practice_answers.toml"):
         tables |= tomllib.loads(Path(__file__).with_name(name).read_text(encoding="utf-8"))
     return {number: Answer(**fields) for number, fields in tables.items()}
