@@ -70,6 +70,39 @@ def test_ctrl_c_at_any_moment(course, server, lesson, moments):
     assert replayed == (kept[-len(replayed) :] if lesson == "13" else kept)  # 13 has a window
 
 
+def test_ctrl_c_while_a_generator_is_collected_cancels_the_turn_with_no_traceback(course):
+    source = """
+    import signal
+    from agent_lessons import start
+    def stream():
+        try:
+            yield "Half"
+        finally:
+            signal.raise_signal(signal.SIGINT)
+    with start(__file__) as lesson:
+        lesson.chat(lambda line: next(stream()))
+    """
+    result = course.run(course.write("mine.py", source), "hi")
+    assert (result.status, "Cancelled" in result.err) == (130, True)
+
+
+def test_ctrl_c_that_just_misses_its_turn_does_not_end_the_chat(course):
+    source = """
+    import signal
+    from agent_lessons import start
+    def just_too_soon(line):
+        signal.raise_signal(signal.SIGINT)
+        return line
+    with start(__file__) as lesson:
+        lesson.chat(str.upper, mask=just_too_soon)
+    """
+    terminal = Terminal(course, course.write("mine.py", source))
+    terminal.say("still here\r")
+    terminal.wait_for("STILL HERE")
+    terminal.say("/exit\r")
+    assert terminal.exit_status() == 0
+
+
 @pytest.mark.parametrize("moments", [3, pytest.param(30, marks=pytest.mark.slow)])
 def test_a_signal_at_any_moment(course, server, moments):
     chance, kept = random.Random(moments), []

@@ -47,6 +47,7 @@ class Conversation:
     def next_line(self, leaving: tuple[str, ...], prompt: str | None) -> str | None:
         while keyboard.is_person() or not interrupts.stopping.is_set():
             try:
+                interrupts.in_a_chat.clear()
                 line = self.front.read_line(prompt)
                 if line is None or line.lower() in leaving:
                     return None

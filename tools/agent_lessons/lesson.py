@@ -259,7 +259,10 @@ class Lesson:
             self._conversation.front.remark(
                 "/sent shows what the model was sent. /help lists other commands."
             )
-        return self._conversation.lines(commands.EXIT_COMMANDS + commands.EXIT_WORDS)
+        for line in self._conversation.lines(commands.EXIT_COMMANDS + commands.EXIT_WORDS):
+            if keyboard.is_person():
+                interrupts.in_a_chat.set()
+            yield line
 
 
 @contextmanager

@@ -50,6 +50,7 @@ def start(
         path = Path(file).resolve()
         arguments = parse_arguments(path, stores, flags or {})
         interrupts.stopping.clear()
+        stack.callback(interrupts.in_a_chat.clear)
         with _as_if_first():
             conversation = _open(path, api, stores, arguments, stack)
         stack.enter_context(keyboard.restored())

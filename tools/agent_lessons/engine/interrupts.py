@@ -18,6 +18,7 @@ _DELICATE = re.compile(
 _GRACE_SECONDS = 1.0
 
 stopping = threading.Event()  # tells other threads to begin no more turns
+in_a_chat = threading.Event()  # a person has typed a line, and the next prompt is not there yet
 _watched: list[OpenTurn] = []  # the main thread's, which is where Python handles signals
 
 
@@ -36,6 +37,9 @@ def watching(turn: OpenTurn) -> Iterator[None]:
 def interrupt(error: BaseException, frame: FrameType | None) -> None:
     """Call this from a signal handler. Where raising is unsafe, the turn stops at its next step."""
     if not _watched:
+        if in_a_chat.is_set() and isinstance(error, KeyboardInterrupt):
+            in_a_chat.clear()  # it just missed its turn, and must not end the chat; a second does
+            return
         stopping.set()
         raise error
     turn = _watched[-1]

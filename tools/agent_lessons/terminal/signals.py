@@ -23,7 +23,13 @@ def handled(deliver: Deliver = _raise) -> Iterator[None]:
             console.discard_output(sys.stdout, sys.stderr)
         deliver(KeyboardInterrupt() if number == signal.SIGINT else SystemExit(128 + number), frame)
 
+    def unraisable(lost: "sys.UnraisableHookArgs") -> None:
+        """Ctrl-C can land in a generator that is being collected, where Python only prints it."""
+        if lost.exc_type is not KeyboardInterrupt:
+            print_unraisable(lost)
+
     before = {}
+    print_unraisable, sys.unraisablehook = sys.unraisablehook, unraisable
     if threading.current_thread() is threading.main_thread():
         for name in ("SIGINT", "SIGTERM", "SIGHUP"):
             number = getattr(signal, name, None)
@@ -32,6 +38,7 @@ def handled(deliver: Deliver = _raise) -> Iterator[None]:
     try:
         yield
     finally:
+        sys.unraisablehook = print_unraisable
         for number, handler in before.items():
             signal.signal(number, handler)
 
