@@ -142,7 +142,7 @@ class Course:
 class Terminal:
     """A lesson on a pseudo-terminal of 80 columns, and what a person would see there."""
 
-    def __init__(self, course, lesson, *flags):
+    def __init__(self, course, lesson, *flags, keeps_output=False):
         import fcntl
         import pty
         import termios
@@ -151,6 +151,10 @@ class Terminal:
 
         self._fd, child = pty.openpty()
         termios.tcsetwinsize(child, (200, 80))
+        if keeps_output:  # at Ctrl-C, a terminal throws away the output that is not yet read
+            modes = termios.tcgetattr(child)
+            modes[3] |= termios.NOFLSH
+            termios.tcsetattr(child, termios.TCSANOW, modes)
         self._screen = pyte.Screen(80, 200)
         self._screen.write_process_input = self.type
         self._stream, self.raw, self._text = pyte.ByteStream(self._screen), b"", ""

@@ -42,7 +42,7 @@ def interrupt_near_the_end(server, chance, interrupt, is_over=None):
 )
 def test_ctrl_c_at_any_moment(course, server, lesson, moments):
     flags = ["--session", "s"] * (lesson != "06")
-    terminal = Terminal(course, lesson, *flags)
+    terminal = Terminal(course, lesson, *flags, keeps_output=True)
     timers = interrupt_near_the_end(
         server,
         random.Random(moments),
