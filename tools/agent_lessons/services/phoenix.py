@@ -1,9 +1,7 @@
 """Starts Phoenix in the background, unless one already answers."""
 
-from contextlib import closing
 import os
 import re
-import sqlite3
 import time
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
@@ -14,6 +12,7 @@ from agent_lessons.patches import patch
 from agent_lessons.services.background import Service, free_port, port_is_taken
 from agent_lessons.services.phoenix_api import PhoenixApi
 from agent_lessons.settings import Settings, make_folder
+from agent_lessons.storage.connection import compact
 
 if TYPE_CHECKING:
     from phoenix.client import Client
@@ -111,19 +110,8 @@ def _stop_or_name(_print: object, _: object, args: Any, options: Any) -> None:
 def reclaim_space(settings: Settings) -> None:
     """Shrink the files of the course's own Phoenix, running or not. Deleting alone never does."""
     file = settings.home / "phoenix" / "phoenix.db"
-    if not settings.starts_phoenix or not file.exists():
-        return
-    try:
-        with closing(sqlite3.connect(file, timeout=10)) as database:
-            database.execute("VACUUM")
-            is_busy, *_ = database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
-        problem = "Phoenix is using it" if is_busy else ""
-    except sqlite3.Error as error:
-        problem = str(error)
-    if problem:
-        raise LessonError(
-            f"{file} could not be made smaller ({problem}). Run `lessons down`, and reset again."
-        )
+    if settings.starts_phoenix and file.exists():
+        compact(file)
 
 
 def why_absent(settings: Settings) -> str:

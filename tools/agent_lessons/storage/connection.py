@@ -77,7 +77,7 @@ def compact(file: Path) -> None:
         problem = str(error)
     if problem:
         raise LessonError(
-            f"The file could not be made smaller ({problem}). "
+            f"{file.name} could not be made smaller ({problem}). "
             "Close any lesson, run `lessons down`, and reset again."
         )
 
