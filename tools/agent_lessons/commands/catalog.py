@@ -53,7 +53,7 @@ def practice() -> list[LessonFile]:
 def original(number: str) -> LessonFile:
     """The course's own lesson, by its number or its name."""
     for lesson in originals():
-        if number.zfill(2) in (lesson.number, lesson.name, lesson.path.name):
+        if lesson.is_called(number):
             return lesson
     raise UsageError(f"There is no lesson {number}. Give a number from 01 to {lesson.number}.")
 

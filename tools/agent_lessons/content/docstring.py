@@ -25,6 +25,10 @@ class LessonFile:
     def number(self) -> str:
         return self.name[:2]
 
+    def is_called(self, which: str) -> bool:
+        """By its number, such as 9, 09 or P1, or by its name, with or without the .py."""
+        return which.zfill(2).lower() in (self.number, self.name, self.path.name)
+
     @property
     def idea(self) -> str:
         return read_docstring(self.path).partition("\n")[0].split(": ", 1)[-1].rstrip(".")

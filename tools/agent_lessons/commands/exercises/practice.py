@@ -124,8 +124,7 @@ def _write_whole(file: Path, text: str) -> None:
 def _find(number: str) -> tuple[LessonFile, Exercise]:
     lessons = catalog.originals()
     for file in (*lessons, *catalog.practice()):
-        is_meant = number.zfill(2).lower() in (file.number, file.name, file.path.name)
-        if is_meant and file.number in EXERCISES:
+        if file.is_called(number) and file.number in EXERCISES:
             return file, EXERCISES[file.number]
     choices = f"02 to {lessons[-1].number}, p1 to p4, or c1 to c5"
     raise UsageError(f"There is no exercise {number}. Choose from {choices}.")
