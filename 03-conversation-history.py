@@ -1,4 +1,4 @@
-"""Lesson 03: memory is a list that is sent again.
+"""Lesson 03: history is a list that is sent again.
 
 This is lesson 02 plus a list. The model still remembers nothing: it seems to, because every
 request repeats the whole conversation. Every chat product works this way.
