@@ -2,7 +2,7 @@
 
 In lesson 14 a model chose who should answer, which cost a call and could go wrong. When you know
 the steps, write them down. Here a word in the line sends a question straight to one expert.
-A plan goes to all the experts at once, and then to a writer, whose draft goes back until it fits.
+A plan goes to all the experts at once, and then to a writer, who tries again until it fits.
 
 Run
     uv run 19-workflow.py
@@ -16,7 +16,7 @@ Try
 Observe in Phoenix
     - The route's span holds the step that it chose. For food that is one call, where 14 made two.
     - For a plan, the two experts overlap in time, and the Writer is sent both their answers.
-    - A draft that is too long goes back to the Writer with its length, inside the write step.
+    - If a draft is too long, the Writer is told its length and tries again, inside the write step.
     - A line with none of the words goes to the Front Desk, and to no expert.
     - A step that fails is marked, and ends the turn. Its error is sent to no model.
 
@@ -57,8 +57,8 @@ def make_step(name: str, **worker: Any) -> Step:
 
 
 def expert(topic: str) -> Step:
-    job = f"""You are an expert on {topic}. Other experts cover the rest of the trip. Reply with \
-one short sentence that begins "{topic.title()} tip:"."""
+    job = f"""You are an expert on {topic}. Give one tip on {topic} alone, since other experts \
+cover the rest of the trip. Reply in at most 12 words, and begin with "{topic.title()} tip:"."""
     return make_step(topic, agent=make_agent(f"{topic.title()} Expert", job))
 
 
@@ -84,15 +84,16 @@ def write(step: StepInput) -> StepOutput:
     tips = "\n".join(str(step.get_step_content(topic)) for topic in TOPICS)
     task = f"The traveller asked: {step.input}\n\nTips:\n{tips}"
     writer = make_agent("Writer", WRITER)
+    feedback = ""
     for _ in range(MOST_DRAFTS):
-        run = writer.run(task)
+        run = writer.run(task + feedback)
         if run.status != RunStatus.completed:  # Agno returns an error as the reply
             raise TurnFailed(str(run.content))
         draft = str(run.content or "").strip()
         if len(draft) <= LONGEST:
             return StepOutput(content=draft)
         show_step("Too long", draft)
-        task = f"This has {len(draft)} characters, which is too many. Shorten it:\n{draft}"
+        feedback = f"\n\nYour last draft had {len(draft)} characters. Write one short sentence."
     raise TurnFailed(f"No draft had {LONGEST} characters or fewer. Ask for less.")
 
 

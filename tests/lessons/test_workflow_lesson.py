@@ -51,7 +51,8 @@ def test_a_plan_asks_both_at_once_and_a_long_draft_goes_back(course, server):
     result = course.run("19", "Plan a day in Braga.")
     assert (result.out, result.status) == ("Cod, then bus 2.\n", 0)
     assert said(server.requests[2])[0].endswith("a day in Braga.\n\nTips:\nEat cod.\nTake bus 2.")
-    assert f"This has {len(LONG.strip())} characters," in said(server.requests[3])[0]
+    task, again = (said(request)[0] for request in server.requests[2:])
+    assert again.startswith(f"{task}\n\nYour last draft had {len(LONG.strip())} characters.")
     first, second, *_ = spans = of_kind(server, "LLM")
     assert second.start < first.end
     assert {span.trace_id for span in server.spans} == set(result.trace_ids)
