@@ -34,7 +34,8 @@ from openinference.instrumentation.agno import AgnoInstrumentor
 MOST_TOOL_CALLS = 12
 CITIES = ("Porto", "Faro", "Coimbra", "Braga")
 INSTRUCTIONS = """You are a railway's booking assistant. When the user asks for tickets, write a \
-plan of the cities that they name, and then book each one. Keep replies short.
+plan of the cities that they name, and then book each one. End with one sentence that says what \
+you have booked.
 The plan so far: {todo}"""  # Agno fills this in from the session's state
 
 
@@ -60,15 +61,20 @@ def user_named(city: str, run_context: RunContext) -> bool:
     return any(city.lower() in line.lower() for line in lines)
 
 
+def check(city: str, run_context: RunContext) -> None:
+    """A model chose this city, so check it before you act on it."""
+    if city not in todo_of(run_context) and not user_named(city, run_context):
+        raise ValueError(f"Nothing was changed: the user did not ask for {city}.")
+    if city not in CITIES:
+        raise ValueError(f"Nothing was changed: no trains go to {city}.")
+
+
 def write_plan(run_context: RunContext, cities: list[str]) -> str:
     """Set the list of cities that are still to be booked. This books nothing."""
     todo = todo_of(run_context)  # Agno fills in run_context, and hides it from the model
     cities = [city.title() for city in cities]
-    for city in cities:  # a model wrote this list, so check it before you act on it
-        if city not in todo and not user_named(city, run_context):
-            raise ValueError(f"The plan is unchanged: the user did not ask for {city}.")
-        if city not in CITIES:
-            raise ValueError(f"The plan is unchanged: no trains go to {city}.")
+    for city in cities:
+        check(city, run_context)
     for city in still_to_do(todo):  # the user may have had a change of mind
         del todo[city]
     for city in cities:
@@ -77,12 +83,11 @@ def write_plan(run_context: RunContext, cities: list[str]) -> str:
 
 
 def book_ticket(run_context: RunContext, city: str) -> str:
-    """Book one train ticket to a city that is in the plan, and mark it as done."""
+    """Book one train ticket to a city, and mark it as done in the plan."""
     todo = todo_of(run_context)
     city = city.title()
-    if city not in todo:  # the prompt only asks for a plan, and this insists on one
-        raise ValueError(f"Not booked: {city} is not in the plan.")
-    if todo[city] == "done":
+    check(city, run_context)  # for one ticket, a model may well skip the plan
+    if todo.get(city) == "done":
         raise ValueError(f"Not booked again: {city} is already done.")
     with (lesson.folder / "trip.txt").open("a", encoding="utf-8") as bookings:
         print(f"One ticket to {city!r}", file=bookings)

@@ -77,11 +77,12 @@ def test_of_several_calls_in_one_reply_only_one_runs_before_a_checkpoint(course,
     assert len(server.requests[2]["messages"][-2]["tool_calls"]) == 1
 
 
-def test_a_city_is_booked_only_if_the_plan_has_it_still_to_do(course, server):
+def test_a_city_that_was_asked_for_is_booked_once_even_with_no_plan(course, server):
     porto = call("book_ticket", city="porto")
     server.script += [porto, call("write_plan", cities=CITIES), porto, porto]
     course.run("20", ASK)
-    assert "Porto is not in the plan" in said(server.requests[1])[-1]
+    assert json.loads(said(server.requests[1])[-1]) == {"Porto": "done"}
+    assert "Porto is already done" in said(server.requests[3])[-1]
     assert bookings(course) == ["Porto"]
 
 
@@ -94,7 +95,8 @@ def test_a_city_that_the_user_did_not_name_is_neither_planned_nor_booked(course,
         call("book_ticket", city="Porto"),
     ]
     course.run("20", "Book porto and madrid.")
-    assert "did not ask for Faro" in said(server.requests[1])[-1]
+    for refused in server.requests[1:3]:
+        assert "did not ask for Faro" in said(refused)[-1]
     assert "no trains go to Madrid" in said(server.requests[3])[-1]
     assert bookings(course) == ["Porto"]
 
