@@ -186,7 +186,7 @@ RUNS: dict[str, Play] = {  # a name starts with the number of its chapter
     "20": stop_after_one_booking,
     "21": chat("Fix extension.py"),
     "22": approve_after_a_restart,
-    "23": chat("What does it cost to bring a bicycle?", "And a large dog?"),
+    "23": chat("What does it cost to bring a bicycle?", "And a large dog?", "What time is it?"),
     "24": chat(
         "A train leaves at 9:47, and the trip takes 2 hours 38 minutes. When does it arrive?"
     ),
