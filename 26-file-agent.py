@@ -101,12 +101,15 @@ def cut(lines: Iterable[str]) -> str:
     return text
 
 
-def lines_with(words: list[str]) -> Iterator[str]:
+def lines_with(words: list[str]) -> list[str]:
+    """A model's words are seldom all in one line. So any will do, and more of them rank higher."""
+    scores: dict[str, int] = {}
     for path in files_in(project):
         with suppress(ValueError, OSError):  # a file that cannot be read
             for number, line in enumerate(lines_of(bytes_of(path)), 1):
-                if all(word in line.lower() for word in words):
-                    yield f"{path}:{number}: {line}"
+                if score := sum(word in line.lower() for word in words):
+                    scores[f"{path}:{number}: {line}"] = score
+    return sorted(scores, key=lambda line: scores[line], reverse=True)
 
 
 def list_files(folder: str = ".") -> str:
@@ -117,7 +120,7 @@ def list_files(folder: str = ".") -> str:
 def search(words: str) -> str:
     """Look up a name, a value or a topic in the project's files. Give one or two words."""
     found = cut(lines_with(words.lower().split()))
-    return found or "No line of a readable file has all those words. Try fewer, or list the files."
+    return found or "No line of a readable file has any of those words."
 
 
 def read_file(path: str, first_line: int = 1) -> str:
@@ -134,7 +137,8 @@ def edited(data: bytes, old: str, new: str) -> bytes:
     line_end = b"\r\n" if b"\r\n" in data else b"\n"
     old_bytes, new_bytes = (re.sub(rb"\r?\n", line_end, text.encode()) for text in (old, new))
     if not old or data.count(old_bytes) != 1:
-        raise ValueError("The old text must be in the file exactly once. Copy a whole line of it.")
+        text = cut(lines_of(data))  # a model that guessed the old text can now copy it
+        raise ValueError(f"The old text must be in the file exactly once. The file has:\n{text}")
     if old_bytes == new_bytes:
         raise ValueError("That edit would change nothing.")
     return data.replace(old_bytes, new_bytes)

@@ -12,7 +12,7 @@ Run
     uv run tools/compare.py 27 26        (the two lessons' requests and tokens, side by side)
 
 Try
-    > What does the function in refunds.py return if it is too late?
+    > Read refunds.py. What does its function return if too few hours are left?
     > What is the support email?
     Then type /sent.
 
@@ -106,12 +106,15 @@ def cut(lines: Iterable[str]) -> str:
     return text
 
 
-def lines_with(words: list[str]) -> Iterator[str]:
+def lines_with(words: list[str]) -> list[str]:
+    """A model's words are seldom all in one line. So any will do, and more of them rank higher."""
+    scores: dict[str, int] = {}
     for path in files_in(project):
         with suppress(ValueError, OSError):  # a file that cannot be read
             for number, line in enumerate(lines_of(bytes_of(path)), 1):
-                if all(word in line.lower() for word in words):
-                    yield f"{path}:{number}: {line}"
+                if score := sum(word in line.lower() for word in words):
+                    scores[f"{path}:{number}: {line}"] = score
+    return sorted(scores, key=lambda line: scores[line], reverse=True)
 
 
 def list_files(folder: str = ".") -> str:
@@ -122,7 +125,7 @@ def list_files(folder: str = ".") -> str:
 def search(words: str) -> str:
     """Look up a name, a value or a topic in the project's files. Give one or two words."""
     found = cut(lines_with(words.lower().split()))
-    return found or "No line of a readable file has all those words. Try fewer, or list the files."
+    return found or "No line of a readable file has any of those words."
 
 
 def read_file(path: str, first_line: int = 1) -> str:

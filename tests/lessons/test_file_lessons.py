@@ -47,13 +47,13 @@ def test_a_file_is_sent_only_once_it_is_read_and_then_in_every_request(course, s
 def test_listing_and_searching(course, server):
     files = {"a.py": b"x\r\nREFUND_FEE = 4\r\n", "src/b.txt": b"fee (a+\n", "c.png": b"fee\0"}
     asks = [call("list_files"), call("list_files", folder="src")]
-    asks += [call("search", words=words) for words in ("Refund fee", "(a+", "zebra")]
+    asks += [call("search", words=words) for words in ("Refund fee", "the fee (a+", "zebra")]
     *found, nothing = results(course, server, project_of(course, files), *asks)
     assert found == [
         "a.py\nc.png\nsrc/b.txt\n",
         "src/b.txt\n",
-        "a.py:2: REFUND_FEE = 4\n",
-        "src/b.txt:1: fee (a+\n",
+        "a.py:2: REFUND_FEE = 4\nsrc/b.txt:1: fee (a+\n",
+        "src/b.txt:1: fee (a+\na.py:2: REFUND_FEE = 4\n",  # more of the words rank higher
     ]
     assert nothing.startswith("No line")
 
@@ -125,7 +125,7 @@ def test_an_edit_changes_no_other_byte(course, server, approving):
 
 def test_an_edit_that_cannot_be_exact_is_refused_with_its_cause(course, server, approving):
     edits = {
-        "absent": (b"a", "b", "c", "exactly once"),
+        "absent": (b"a", "b", "c", "exactly once. The file has:\na"),
         "twice": (b"a a", "a", "c", "exactly once"),
         "empty": (b"", "", "c", "exactly once"),
         "same": (b"a", "a", "a", "would change nothing"),
