@@ -53,8 +53,9 @@ class Result:
     transcript: list[str]
 
 
-def load_cases() -> list[ProjectCase]:
-    tables = tomllib.loads(Path(__file__).with_name("cases_context.toml").read_text("utf-8"))
+def load_cases(tuning: bool = False) -> list[ProjectCase]:
+    name = "cases_context_tuning.toml" if tuning else "cases_context.toml"
+    tables = tomllib.loads(Path(__file__).with_name(name).read_text("utf-8"))
     return [ProjectCase(number, **fields) for number, cases in tables.items() for fields in cases]
 
 
@@ -144,6 +145,7 @@ def main() -> None:
     parser.add_argument("lessons", nargs="*", metavar="NN")
     parser.add_argument("--log", type=Path, help="save results here, and resume from it")
     parser.add_argument("--jobs", type=int, default=1, help="how many processes to run at once")
+    parser.add_argument("--tuning", action="store_true", help="the cases to change a lesson by")
     options = parser.parse_args()
     if options.jobs < 1 or not set(options.lessons) <= set(COMMANDS):
         parser.error("choose from lessons 24 to 27, and 1 job or more")
@@ -156,8 +158,8 @@ def main() -> None:
         jobs = {
             key_for(case, command, model): (case, command)
             for number in options.lessons or COMMANDS
-            for command in COMMANDS[number]
-            for case in load_cases()
+            for command in COMMANDS[number][: 1 if options.tuning else None]  # it needs no baseline
+            for case in load_cases(options.tuning)
             if case.lesson == number
         }
         done = {result.key for result in saved_in(log)}
