@@ -272,6 +272,24 @@ def test_a_message_that_is_sent_twice_runs_once(model: FakeModel) -> None:
     assert len(model.requests) == 1
 
 
+@pytest.mark.parametrize("reply", [words("Too late."), REFUND])
+def test_stop_holds_when_the_model_answers_a_moment_later(model: FakeModel, reply: Json) -> None:
+    model.may_answer.clear()
+    model.replies += [reply, words("Hello.")]
+    turn = turns.begin("customer-1", CONVERSATION, 1, "Refund 1004.")
+    assert turn
+    worker = Thread(target=turns.answer, args=(app.state.agent, turn))
+    worker.start()
+    wait_until(lambda: model.requests)
+    browser().post(f"{CHAT}/stop")
+    model.may_answer.set()
+    worker.join()
+    assert turns.STOPPED in browser().get(CHAT).text
+    assert shop.refunds_of("customer-1") == {}
+    say("Hello")
+    assert model.last_sent()[1:] == ["Hello"]
+
+
 def test_a_turn_whose_worker_died_says_so(monkeypatch: pytest.MonkeyPatch) -> None:
     assert turns.begin("customer-1", CONVERSATION, 1, "Hello")
     assert "Working" in browser().get(CHAT).text

@@ -115,6 +115,8 @@ def run(agent: Agent, run_id: str, turn: Turn) -> str:
                 turn.reply += printable(words)
             case events.ModelRequestCompletedEvent():
                 model_calls += 1
+                if is_stopped(turn):  # look now, before a tool runs or the reply is kept
+                    agent.cancel_run(run_id)
             case events.ModelRequestStartedEvent() if model_calls == MOST_MODEL_CALLS:
                 return failed(f"no answer after {model_calls} calls to the model")
             case events.ToolCallCompletedEvent(tool=tool) if tool and tool.tool_call_error:
@@ -152,6 +154,14 @@ def save(turn: Turn) -> bool:
         return bool(session.scalar(so_far.values(alive_at=time.time()).returning(Turn.number)))
 
 
+def is_stopped(turn: Turn) -> bool:
+    with Session() as session:
+        return not session.scalar(select(Turn.running).filter_by(**key_of(turn)))
+
+
 def if_running(turn: Turn) -> Update:
-    key = {"customer": turn.customer, "conversation": turn.conversation, "number": turn.number}
-    return update(Turn).filter_by(**key, running=True)
+    return update(Turn).filter_by(**key_of(turn), running=True)
+
+
+def key_of(turn: Turn) -> dict[str, str | int]:
+    return {"customer": turn.customer, "conversation": turn.conversation, "number": turn.number}
