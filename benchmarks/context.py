@@ -1,6 +1,7 @@
 """Right answers and tokens for lessons 24 to 27, on the local model or the one in your settings.
 
-uv run benchmarks/context.py [NN ...]
+uv run benchmarks/context.py held_out [NN ...]
+uv run benchmarks/context.py tuning [NN ...]      (other cases, to change a lesson by)
 
 Each result is saved as it comes, and the same command carries on after a stop.
 """
@@ -27,12 +28,12 @@ from agent_lessons.services import endpoint
 from agent_lessons.settings import load_settings, make_folder
 from agent_lessons.terminal.json_lines import Orders
 from agent_lessons.testing import Server
-from cases import Case
+from cases import SETS, Case
 from quality import key_of, share, transcript
 
 SAMPLE = catalog.PACKAGE / "content" / "ticket-shop"
-# What each lesson's cases are run on. The second is a baseline; lesson 09 has no tools.
-COMMANDS = {"24": ["24"], "25": ["25", "25 --send-all"], "26": ["26", "09"], "27": ["27"]}
+LESSONS = ("24", "25", "26", "27")
+BASELINES = {"25": "25 --send-all", "26": "09"}  # lesson 09 has no tools
 
 
 @dataclass(frozen=True)
@@ -53,10 +54,17 @@ class Result:
     transcript: list[str]
 
 
-def load_cases(tuning: bool = False) -> list[ProjectCase]:
-    name = "cases_context_tuning.toml" if tuning else "cases_context.toml"
-    tables = tomllib.loads(Path(__file__).with_name(name).read_text("utf-8"))
+def load_cases(name: str) -> list[ProjectCase]:
+    file = Path(__file__).with_name(f"cases_context_{name}.toml")
+    tables = tomllib.loads(file.read_text("utf-8"))
     return [ProjectCase(number, **fields) for number, cases in tables.items() for fields in cases]
+
+
+def commands_for(number: str, set_name: str) -> list[str]:
+    """What a lesson's cases are run on. Only a figure to publish needs a baseline."""
+    if set_name == "held_out" and number in BASELINES:
+        return [number, BASELINES[number]]
+    return [number]
 
 
 def key_for(case: Case, command: str, model: str) -> str:
@@ -142,12 +150,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
+    parser.add_argument("set", choices=SETS)
     parser.add_argument("lessons", nargs="*", metavar="NN")
     parser.add_argument("--log", type=Path, help="save results here, and resume from it")
     parser.add_argument("--jobs", type=int, default=1, help="how many processes to run at once")
-    parser.add_argument("--tuning", action="store_true", help="the cases to change a lesson by")
     options = parser.parse_args()
-    if options.jobs < 1 or not set(options.lessons) <= set(COMMANDS):
+    if options.jobs < 1 or not set(options.lessons) <= set(LESSONS):
         parser.error("choose from lessons 24 to 27, and 1 job or more")
     with console.named_errors():
         settings = load_settings()
@@ -157,9 +165,9 @@ def main() -> None:
         model = endpoint.connect(settings, "openai").model_id
         jobs = {
             key_for(case, command, model): (case, command)
-            for number in options.lessons or COMMANDS
-            for command in COMMANDS[number][: 1 if options.tuning else None]  # it needs no baseline
-            for case in load_cases(options.tuning)
+            for number in options.lessons or LESSONS
+            for command in commands_for(number, options.set)
+            for case in load_cases(options.set)
             if case.lesson == number
         }
         done = {result.key for result in saved_in(log)}
