@@ -60,7 +60,7 @@ def checked(path: str) -> Path:
     place = project / path  # an absolute path takes the project's place
     is_plain = place.resolve() == place  # resolve follows each .. and each link
     if not is_plain or not place.is_relative_to(project):
-        raise ValueError("Use a path inside the project, with no .. and no link in it.")
+        raise ValueError("A path must be inside the project, with no .. and no link in it.")
     if any(is_off_limits(name) for name in place.relative_to(project).parts):
         raise ValueError(f"{path} is off limits.")
     return place
@@ -83,7 +83,7 @@ def bytes_of(path: str) -> bytes:
         raise ValueError(f"{path} is over {LARGEST:,} bytes, which is too large.")
     data = file.read_bytes()
     if b"\0" in data:
-        raise ValueError(f"{path} is binary or UTF-16. If it is text, save it as UTF-8.")
+        raise ValueError(f"{path} is binary or UTF-16, and can be read only if saved as UTF-8.")
     return data
 
 
@@ -107,7 +107,8 @@ def lines_with(words: list[str]) -> list[str]:
     for path in files_in(project):
         with suppress(ValueError, OSError):  # a file that cannot be read
             for number, line in enumerate(lines_of(bytes_of(path)), 1):
-                if score := sum(word in line.lower() for word in words):
+                lowered = line.lower()
+                if score := sum(word in lowered for word in words):
                     scores[f"{path}:{number}: {line}"] = score
     return sorted(scores, key=lambda line: scores[line], reverse=True)
 
@@ -133,7 +134,7 @@ def read_file(path: str, first_line: int = 1) -> str:
 def edited(data: bytes, old: str, new: str) -> bytes:
     """It works on bytes, so the rest of the file keeps its encoding and its line ends."""
     if not new.isascii() and "\N{REPLACEMENT CHARACTER}" in data.decode(errors="replace"):
-        raise ValueError("That file is not UTF-8, so only ASCII can be added. Save it as UTF-8.")
+        raise ValueError("That file is not saved as UTF-8, so only ASCII can be added to it.")
     line_end = b"\r\n" if b"\r\n" in data else b"\n"
     old_bytes, new_bytes = (re.sub(rb"\r?\n", line_end, text.encode()) for text in (old, new))
     if not old or data.count(old_bytes) != 1:
@@ -156,7 +157,7 @@ def replace(path: str, old: str, new: str) -> str:
     """Edit a file: replace the exact text old, which must be in it once, with new."""
     file, before = checked(path), bytes_of(path)
     if last_read.get(file, before) != before:
-        raise ValueError(f"{path} has changed since you read it. Read it again.")
+        raise ValueError(f"{path} has changed since you read it, so it was not edited.")
     after = edited(before, old, new)
     diff = difflib.unified_diff(lines_of(before), lines_of(after), path, path, lineterm="")
     print(*diff, sep="\n", file=lesson.output)

@@ -65,7 +65,7 @@ def checked(path: str) -> Path:
     place = project / path  # an absolute path takes the project's place
     is_plain = place.resolve() == place  # resolve follows each .. and each link
     if not is_plain or not place.is_relative_to(project):
-        raise ValueError("Use a path inside the project, with no .. and no link in it.")
+        raise ValueError("A path must be inside the project, with no .. and no link in it.")
     if any(is_off_limits(name) for name in place.relative_to(project).parts):
         raise ValueError(f"{path} is off limits.")
     return place
@@ -88,7 +88,7 @@ def bytes_of(path: str) -> bytes:
         raise ValueError(f"{path} is over {LARGEST:,} bytes, which is too large.")
     data = file.read_bytes()
     if b"\0" in data:
-        raise ValueError(f"{path} is binary or UTF-16. If it is text, save it as UTF-8.")
+        raise ValueError(f"{path} is binary or UTF-16, and can be read only if saved as UTF-8.")
     return data
 
 
@@ -112,7 +112,8 @@ def lines_with(words: list[str]) -> list[str]:
     for path in files_in(project):
         with suppress(ValueError, OSError):  # a file that cannot be read
             for number, line in enumerate(lines_of(bytes_of(path)), 1):
-                if score := sum(word in line.lower() for word in words):
+                lowered = line.lower()
+                if score := sum(word in lowered for word in words):
                     scores[f"{path}:{number}: {line}"] = score
     return sorted(scores, key=lambda line: scores[line], reverse=True)
 

@@ -129,7 +129,7 @@ def test_an_edit_that_cannot_be_exact_is_refused_with_its_cause(course, server, 
         "twice": (b"a a", "a", "c", "exactly once"),
         "empty": (b"", "", "c", "exactly once"),
         "same": (b"a", "a", "a", "would change nothing"),
-        "latin": ("é a".encode("cp1252"), "a", "ü", "not UTF-8"),
+        "latin": ("é a".encode("cp1252"), "a", "ü", "not saved as UTF-8"),
         "wide": ("a".encode("utf-16"), "a", "b", "UTF-16"),
     }
     project = project_of(course, {name: edit[0] for name, edit in edits.items()})
