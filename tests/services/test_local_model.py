@@ -92,12 +92,12 @@ def test_down_leaves_alone_a_process_that_reused_our_id(course):
 @pytest.mark.slow
 @pytest.mark.xdist_group("model")
 def test_the_real_model_answers_every_sdk_stays_private_and_recovers(small):
-    question = "What is the capital of France? Answer in one word."
+    question = "What is the capital of France?"  # asked for one word, it sometimes says "F."
     with ThreadPoolExecutor(2) as pool:
         results = list(pool.map(lambda lesson: small.run(lesson, question), ["09", "02"]))
     results.append(small.run("04", question))
     for result in results:
-        assert (result.status, "Paris" in result.out) == (0, True)
+        assert (result.status, "Paris" in result.out) == (0, True), result.out
         assert "Model: SmolLM2-360M-Instruct, running on this machine" in result.err
         assert "tokens in" in result.err
     assert "Loading" not in results[2].err  # it stayed warm

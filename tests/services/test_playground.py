@@ -28,7 +28,7 @@ def own(tmp_path):
 def test_run_answers_from_the_local_model_on_both_apis_with_no_key(own):
     from playwright.sync_api import expect, sync_playwright
 
-    question, url = "What is the capital of France? Answer in a few words.", phoenix_url(own)
+    question, url = "What is the capital of France?", phoenix_url(own)
     assert own.run("04", question, **KEYS).status == 0  # this one starts Phoenix
     assert own.run("02", question).status == 0
     environment = Service(own.home, "phoenix").running().process().environ()
