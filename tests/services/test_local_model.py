@@ -4,6 +4,7 @@ from collections import namedtuple
 from concurrent.futures import ThreadPoolExecutor
 import json
 import platform
+import re
 import subprocess
 import sys
 
@@ -13,6 +14,7 @@ from agent_lessons.services.background import Service, free_port, port_is_taken,
 from agent_lessons.services.models import template
 from agent_lessons.services.models.machine import check_llama_cpp, check_memory
 from agent_lessons.services.models.model_files import LocalModel
+from agent_lessons.services.models.model_server import MAX_REPLY_TOKENS
 from agent_lessons.settings import Endpoint, load_settings
 from harness import until
 import httpx2
@@ -126,7 +128,11 @@ def test_the_real_model_answers_every_sdk_stays_private_and_recovers(small):
         too_long = lesson.say("word " * 9000)
     assert (second.error, second.tokens_in > first.tokens_in) == ("", True)
     assert "longer than the model's context" in too_long.error
+    before = service.log.read_text()
     assert "running on this machine, answered" in small.lessons("doctor").out
+    probes = service.log.read_text().removeprefix(before)
+    written = re.findall(r"\| +eval time = .*?/ +(\d+) tokens", probes)
+    assert max(map(int, written)) < MAX_REPLY_TOKENS  # this model would repeat its call to the end
     assert small.lessons("down").out == "Stopped SmolLM2-360M-Instruct.\n"
 
 

@@ -69,14 +69,16 @@ def _line(verdict: str, name: str, words: str) -> None:
 
 
 def _model(api: Api, settings: Settings) -> str:
+    may_think = True
     if api not in settings.endpoints:
         model = chosen_model(settings)
+        may_think = not model.recipe or model.recipe.thinks
         if not model.path.exists():
             return f"{model.name} is not downloaded yet. The first lesson will fetch it."
         if model.is_ours and not is_intact(model):
             raise LessonError(f"{model.path} is damaged. Run `lessons down`, then `lessons up`.")
     found = endpoint.connect(settings, api)
-    name, problems = endpoint.describe(settings, api, found), probe(api)
+    name, problems = endpoint.describe(settings, api, found), probe(api, may_think)
     if "chat" in problems:
         raise LessonError(problems["chat"])
     for need, problem in problems.items():

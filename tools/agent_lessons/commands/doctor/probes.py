@@ -1,6 +1,7 @@
 """Tries, with a few tiny requests, each thing that the lessons ask of a model server."""
 
 from collections.abc import Callable
+from functools import partial
 import json
 from typing import Any
 
@@ -11,6 +12,8 @@ from agent_lessons.services.endpoint import client_limits, model_id
 from agent_lessons.settings import Api
 
 NEEDS = {"stream": "A streamed reply", "tools": "A tool call and its result", "schema": "A schema"}
+# Our smallest model repeats a call for minutes. One that may think first gets no limit.
+_LIMIT = {"max_tokens": 64}
 _CITY = {
     "type": "object",
     "properties": {"city": {"type": "string"}},
@@ -19,11 +22,14 @@ _CITY = {
 }
 
 
-def probe(api: Api) -> dict[str, str]:
+def probe(api: Api, may_think: bool) -> dict[str, str]:
     """What does not work, and why. If a plain chat fails, nothing else is tried."""
     if problem := _problem(_anthropic_chat if api == "anthropic" else _chat):
         return {"chat": problem}
-    tries = {"stream": _stream, "tools": _tools, "schema": _schema} if api == "openai" else {}
+    if api != "openai":
+        return {}
+    tools = partial(_tools, {} if may_think else _LIMIT)
+    tries: dict[str, Callable[[], None]] = {"stream": _stream, "tools": tools, "schema": _schema}
     return {need: problem for need, attempt in tries.items() if (problem := _problem(attempt))}
 
 
@@ -62,15 +68,15 @@ def _stream() -> None:
         raise TurnFailed("The stream had no words in it.")
 
 
-def _tools() -> None:
+def _tools(limit: dict[str, int]) -> None:
     function = {"name": "get_fare", "description": "Get a train fare.", "parameters": _CITY}
     tools = [{"type": "function", "function": function}]
     messages = _user("Call get_fare for Porto, then tell me the fare.")
-    reply = _create(messages, tools=tools).choices[0].message
+    reply = _create(messages, tools=tools, **limit).choices[0].message
     if not reply.tool_calls:
         raise TurnFailed("The model was asked to call a tool, and did not.")
     results = [{"role": "tool", "tool_call_id": c.id, "content": "27"} for c in reply.tool_calls]
-    _create([*messages, reply, *results], tools=tools)
+    _create([*messages, reply, *results], tools=tools, **limit)
 
 
 def _schema() -> None:
