@@ -61,8 +61,10 @@ def thinking_in(message: ChatCompletionMessage) -> str:
 
 def think(client: OpenAI, history: list[Any], line: str) -> str:
     choice = ask(client, history, line, ON)  # the chat shows the start of its thinking
-    if choice.finish_reason == "length":
+    is_spent = choice.finish_reason == "length"
+    if is_spent:
         show_step("Budget", f"all {BUDGET} tokens are spent, so the model must answer now")
+    if is_spent or not choice.message.content:  # a small model may think, and then say nothing
         question = line
         if working := thinking_in(choice.message):
             question += f"\n\nYour working so far:\n{working}\n\nNow give the answer."

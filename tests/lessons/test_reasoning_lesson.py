@@ -72,6 +72,14 @@ def test_a_budget_that_runs_out_ends_in_an_answer_from_the_working(course, serve
     assert said(server.requests[3]) == ["2 + 2?", "Four.", "And 3 + 3?"]
 
 
+def test_a_thought_with_no_answer_after_it_ends_in_an_answer_from_the_working(course, server):
+    server.provider = Reasoning()
+    server.script += ["Five.", Reply(""), "Four."]
+    result = course.run("24", "2 + 2?")
+    assert (result.out, THOUGHT in said(server.requests[2])[0]) == ("Four.\n", True)
+    assert "Budget" not in result.err
+
+
 def test_hidden_thinking_that_runs_out_is_followed_by_the_plain_question(course, server):
     server.script += ["Five.", SPENT, "Four."]
     assert course.run("24", "2 + 2?").out == "Four.\n"
