@@ -139,7 +139,8 @@ with start(__file__, stores=True, flags=FLAGS) as lesson:
         show_step("No skills", f"{folder} has no usable SKILL.md. Give --skills another folder.")
         sys.exit(2)
 
-    menu = "\n".join(f"- {skill.name}: {skill.description}" for skill in skills.values())
+    # Each line is the call to make. Given bare names, a small model takes them for tools.
+    menu = "\n".join(f'- load_skill("{name}"): {one.description}' for name, one in skills.items())
     in_full = "\n\n".join(f"Skill {skill.name}:\n{skill.instructions}" for skill in skills.values())
     # A token is about 4 characters of English. The line after each reply has the true count.
     sizes = f"about {len(menu) // 4:,} tokens to list, and {len(in_full) // 4:,} to send in full"

@@ -41,7 +41,7 @@ def load(name):
 
 
 def menu(server):
-    return dict(re.findall(r"(?m)^- (.*?): (.*)", system_of(server.requests[0])))
+    return dict(re.findall(r'(?m)^- load_skill\("(.*?)"\): (.*)', system_of(server.requests[0])))
 
 
 def results(course, server, folder, *calls):
