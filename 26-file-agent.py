@@ -44,7 +44,8 @@ SAMPLE = Path(str(files("agent_lessons") / "content" / "ticket-shop"))
 LONGEST = 2_000  # characters in a tool's result
 LARGEST = 1_000_000  # bytes in a file
 INSTRUCTIONS = """You are a coding assistant, and the user asks about the project below. Search or \
-read its files before you answer or edit, and never guess. Keep replies short."""
+read its files before you answer, and never guess. Edit only when the user asks for a change. To \
+edit, first search for the line, and then replace it. Keep replies short."""
 
 last_read: dict[Path, bytes] = {}
 
