@@ -5,6 +5,8 @@ with a fresh context for each question, and only its answer comes back. The pare
 small, but the total can be higher: there are more calls, and the reader forgets what it has read.
 Lesson 14's team splits work by subject. This splits it to keep one context clean, and the
 sub-agent is only a tool, which is a function that runs an agent.
+After its first answer, the local model often replies without asking the reader. For a long chat,
+use a stronger one.
 
 Run
     uv run 27-sub-agent.py
@@ -12,8 +14,8 @@ Run
     uv run tools/compare.py 27 26        (the two lessons' requests and tokens, side by side)
 
 Try
-    > Read refunds.py. What does its function return if too few hours are left?
     > What is the support email?
+    > Read refunds.py. What does its function return if too few hours are left?
     Then type /sent.
 
 Observe in Phoenix
@@ -47,10 +49,11 @@ SAMPLE = Path(str(files("agent_lessons") / "content" / "ticket-shop"))
 LONGEST = 2_000  # characters in a tool's result
 LARGEST = 1_000_000  # bytes in a file
 MOST_CALLS = 6  # to the model, by the reader, for one question
-INSTRUCTIONS = """You are a coding assistant, and the user asks about their project. Pass each \
-question to ask_reader in full, and never guess. If the reader fails, say so. Keep replies short."""
-READER = """You are a coding assistant, and the user asks about the project below. Search or read \
-its files before you answer, and never guess. Answer in a sentence, and name the file."""
+INSTRUCTIONS = """You are a coding assistant, and the user asks about their project. You cannot \
+see its files, so pass each question to ask_reader in full, and never guess. If the reader fails, \
+say so. Keep replies short."""
+READER = """You answer questions about the project below. You have not seen its files, so call \
+search or read_file first, and never guess. Answer in a sentence, and name the file."""
 
 
 # From here to read_file, this is a copy of lesson 26's reading tools.
@@ -137,7 +140,7 @@ def read_file(path: str, first_line: int = 1) -> str:
 
 # What is new begins here.
 def ask_reader(question: str) -> str:
-    """Get the answer to any question about the project. The reader cannot see this chat."""
+    """Get the answer to any question about the project, from an agent that reads its files."""
     reader = Agent(  # it has no database and no history, so it starts from nothing
         name="Reader",
         model=OpenAIChat(id=model_id()),
