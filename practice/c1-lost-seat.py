@@ -21,7 +21,7 @@ with start(__file__, stores=True) as lesson:
     agent = Agent(
         name="Travel Companion",
         model=OpenAIChat(id=model_id()),
-        instructions="You keep a train passenger company. Answer in a few words.",
+        instructions="You are a train passenger's companion. Answer in a few words.",
         db=lesson.db,
         user_id=lesson.user_id,
         session_id=lesson.session_id,
