@@ -10,7 +10,8 @@ here. The schemas and the loop are yours. Try it without looking at lesson 06.
 5. Each request has the earlier turns too.
 
 Try
-    > Are there seats on the next train to Porto?
+    > What is the next train to Porto?
+    > How many seats are left on it?
 """
 
 from agent_lessons import start
