@@ -263,6 +263,17 @@ def test_a_reader_that_fails_or_loops_is_a_result(course, server, reader, told):
     assert spans[replying.parent_id].name.startswith("Helpful")
 
 
+def test_readers_that_wait_cost_nothing_once_the_turns_rounds_are_spent(course, server):
+    lesson = course.edited("27", "max_tool_rounds=20", "max_tool_rounds=2")
+    asks = [call("ask_reader", question=f"Fee {number}?") for number in range(5)]
+    server.script += [together(*asks), READ, "It is 4.", READ, "The others failed."]
+    result = course.run(lesson, "Fees?")
+    assert (result.status, result.out, len(server.requests)) == (0, "The others failed.\n", 5)
+    first, *others = said(server.requests[-1])[-5:]
+    assert first == "It is 4.\n"
+    assert all("no answer after 2 rounds" in told for told in others)
+
+
 def test_a_parent_that_fails_still_fails_the_turn(course, server):
     server.script += [ASK, "It is 4.", Reply("No", status=400)]
     assert course.run("27", "Fee?").status == 1

@@ -126,12 +126,8 @@ class OpenAIChat(AgnoOpenAIChat):
         turn = current_turn() or OpenTurn()  # outside a turn, nothing counts the rounds
         turn.stop_if_failed()
         turn.tool_rounds += 1
-        if turn.tool_rounds > turn.max_tool_rounds:
-            with _failure_noted():
-                raise TurnFailed(
-                    f"Stopped: no answer after {turn.max_tool_rounds} rounds of tool calls. "
-                    "Ask in other words, or raise max_tool_rounds."
-                )
+        with _failure_noted():
+            _stop_if_out_of_rounds(turn)
         one_only = (self.request_params or {}).get("parallel_tool_calls") is False
         if one_only and assistant_message.tool_calls and assistant_message.tool_calls[1:]:
             del assistant_message.tool_calls[1:]
@@ -187,12 +183,22 @@ def _with_arguments_as_sent(make_call: Callable[..., Any], _: Any, args: Any, op
 patch("a tool gets its arguments as they were sent", _with_arguments_as_sent)
 
 
+def _stop_if_out_of_rounds(turn: OpenTurn) -> None:
+    if turn.tool_rounds > turn.max_tool_rounds:
+        raise TurnFailed(
+            f"Stopped: no answer after {turn.max_tool_rounds} rounds of tool calls. "
+            "Ask in other words, or raise max_tool_rounds."
+        )
+
+
 @contextmanager
 def _failure_noted() -> Iterator[None]:
     """Agno's run() does not raise: it returns the error's text as if the model had said it."""
     if turn := current_turn():
         turn.stop_if_failed()
     try:
+        if turn and effects.in_a_tool.get():  # or each sub-agent that waits would cost a request
+            _stop_if_out_of_rounds(turn)
         yield
     except (Exception, KeyboardInterrupt) as error:
         if turn and effects.in_a_tool.get() and not is_cancellation(error):
