@@ -5,8 +5,8 @@ with a fresh context for each question, and only its answer comes back. The pare
 small, but the total can be higher: there are more calls, and the reader forgets what it has read.
 Lesson 14's team splits work by subject. This splits it to keep one context clean, and the
 sub-agent is only a tool, which is a function that runs an agent.
-After its first answer, the local model often replies without asking the reader. For a long chat,
-use a stronger one.
+After its first answer, the local model may reply without asking the reader. For a long chat, use
+a stronger one.
 
 Run
     uv run 27-sub-agent.py
