@@ -124,7 +124,6 @@ class OpenAIChat(AgnoOpenAIChat):
     ) -> list[FunctionCall]:
         """Cap the tool loop, which tool_call_limit does not end, and answer broken calls."""
         turn = current_turn() or OpenTurn()  # outside a turn, nothing counts the rounds
-        turn.stop_if_failed()
         turn.tool_rounds += 1
         with _failure_noted():
             _stop_if_out_of_rounds(turn)
