@@ -1,7 +1,7 @@
 """Lesson 13: tools from an MCP server, beside a Python one.
 
 The Model Context Protocol lets another program supply the tools. Agno starts that program, asks
-what it offers, and passes the calls on. Ours is short: tools/agent_lessons/timetable_server.py.
+what it offers, and passes the calls on. Ours is short: tools/agent_lessons/kit/timetable_server.py.
 
 Run
     uv run 13-mcp-tools.py
@@ -34,7 +34,7 @@ INSTRUCTIONS = """You are a railway's assistant. Use the tools for fares and dep
 guess a price or a time. Keep replies short."""
 # The command that starts the server. -P keeps your own files from being imported by mistake.
 SERVER = StdioServerParameters(
-    command=sys.executable, args=["-P", "-m", "agent_lessons.timetable_server"]
+    command=sys.executable, args=["-P", "-m", "agent_lessons.kit.timetable_server"]
 )
 
 

@@ -36,7 +36,7 @@ from openai.types import CompletionUsage
 from openinference.instrumentation.openai import OpenAIInstrumentor
 
 # It is long on purpose: OpenAI, for one, caches no request of under 1,024 tokens.
-HANDBOOK = (files("agent_lessons") / "content" / "handbook.md").read_text(encoding="utf-8")
+HANDBOOK = (files("agent_lessons") / "data" / "handbook.md").read_text(encoding="utf-8")
 SYSTEM = f"""You answer passengers' questions from this handbook, in one sentence.
 
 {HANDBOOK}"""

@@ -35,7 +35,7 @@ from agno.agent import Agent
 from openinference.instrumentation.agno import AgnoInstrumentor
 import yaml
 
-SAMPLES = str(files("agent_lessons") / "content" / "skills")
+SAMPLES = str(files("agent_lessons") / "data" / "skills")
 LARGEST = 100_000  # bytes in a file
 MOST_FILES = 30  # that are named after a skill's instructions
 ROLE = "You are a helpful assistant. Keep replies short."

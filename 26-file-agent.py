@@ -40,7 +40,7 @@ from agent_lessons import OpenAIChat, model_id, show_step, start
 from agno.agent import Agent
 from openinference.instrumentation.agno import AgnoInstrumentor
 
-SAMPLE = Path(str(files("agent_lessons") / "content" / "ticket-shop"))
+SAMPLE = Path(str(files("agent_lessons") / "data" / "ticket-shop"))
 LONGEST = 2_000  # characters in a tool's result
 LARGEST = 1_000_000  # bytes in a file
 INSTRUCTIONS = """You are a coding assistant, and the user asks about the project below. Search or \

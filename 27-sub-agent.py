@@ -45,7 +45,7 @@ from agno.run.agent import (
 )
 from openinference.instrumentation.agno import AgnoInstrumentor
 
-SAMPLE = Path(str(files("agent_lessons") / "content" / "ticket-shop"))
+SAMPLE = Path(str(files("agent_lessons") / "data" / "ticket-shop"))
 LONGEST = 2_000  # characters in a tool's result
 LARGEST = 1_000_000  # bytes in a file
 MOST_CALLS = 6  # to the model, by the reader, for one question

@@ -11,7 +11,7 @@ class BundleTheCourse(BuildHookInterface):
         if version == "editable":
             return
         root = Path(self.root)
-        manifest = root / "tools/agent_lessons/commands/manifest.txt"
+        manifest = root / "tools/agent_lessons/projects/manifest.txt"
         for pattern in manifest.read_text(encoding="utf-8").split():
             for path in root.glob(pattern):
                 inside = f"agent_lessons/bundled/{path.relative_to(root).as_posix()}"

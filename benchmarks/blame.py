@@ -19,9 +19,9 @@ import tomllib
 from typing import Any
 
 from agent_lessons import console
-from agent_lessons.commands.blame.logprobs import LocalModel, Logprobs
-from agent_lessons.commands.blame.parts import Divided, divide
-from agent_lessons.commands.blame.verdict import Blame
+from agent_lessons.debugger.blame.logprobs import LocalModel, Logprobs
+from agent_lessons.debugger.blame.parts import Divided, divide
+from agent_lessons.debugger.blame.verdict import Blame
 from agent_lessons.record import bodies
 from agent_lessons.record.record import Call, Json, Message
 from agent_lessons.record.why import find

@@ -19,19 +19,18 @@ from statistics import fmean
 from tempfile import TemporaryDirectory
 import tomllib
 
-from agent_lessons import console
-from agent_lessons.commands import catalog
-from agent_lessons.commands.child import DrivenLesson
-from agent_lessons.errors import LessonError
+from agent_lessons import catalog, console
+from agent_lessons.debugger.child import DrivenLesson
+from agent_lessons.exercises.scripted import Server
+from agent_lessons.kit.errors import LessonError
 from agent_lessons.record.record import Turn
 from agent_lessons.services import endpoint
 from agent_lessons.settings import load_settings, make_folder
 from agent_lessons.terminal.json_lines import Orders
-from agent_lessons.testing import Server
 from cases import SETS, Case
 from quality import key_of, share, transcript
 
-SAMPLE = catalog.PACKAGE / "content" / "ticket-shop"
+SAMPLE = catalog.PACKAGE / "data" / "ticket-shop"
 LESSONS = ("24", "25", "26", "27")
 BASELINES = {"25": "25 --send-all", "26": "09"}  # lesson 09 has no tools
 

@@ -11,11 +11,11 @@ import sys
 from tempfile import TemporaryDirectory
 import time
 
-from agent_lessons.commands import catalog
-from agent_lessons.errors import LessonError, UsageError
+from agent_lessons import catalog
+from agent_lessons.exercises.scripted import Server, without_settings
+from agent_lessons.kit.errors import LessonError, UsageError
 from agent_lessons.services.background import started_services
 from agent_lessons.settings import Endpoint, Settings
-from agent_lessons.testing import Server, without_settings
 import httpx2
 from local_speed import TASKS, written_a_second
 from overhead import Row

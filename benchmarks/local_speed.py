@@ -13,9 +13,10 @@ import sys
 from tempfile import TemporaryDirectory
 import time
 
-from agent_lessons.commands import catalog
-from agent_lessons.commands.child import DrivenLesson
-from agent_lessons.errors import LessonError, UsageError
+from agent_lessons import catalog
+from agent_lessons.debugger.child import DrivenLesson
+from agent_lessons.exercises.scripted import Server, without_settings
+from agent_lessons.kit.errors import LessonError, UsageError
 from agent_lessons.record.record import Turn
 from agent_lessons.services import phoenix
 from agent_lessons.services.background import free_port
@@ -24,7 +25,6 @@ from agent_lessons.services.models.model_files import chosen_model
 from agent_lessons.services.models.model_server import CONTEXT_TOKENS, thread_count
 from agent_lessons.services.models.template import post, prompt
 from agent_lessons.settings import Endpoint, Settings
-from agent_lessons.testing import Server, without_settings
 import httpx2
 import numpy as np
 from overhead import Row

@@ -17,8 +17,8 @@ import time
 from typing import Any, NamedTuple
 from uuid import uuid4
 
-from agent_lessons.commands import catalog
-from agent_lessons.testing import Server, without_settings
+from agent_lessons import catalog
+from agent_lessons.exercises.scripted import Server, without_settings
 from baselines import BARE_AGNO, USUAL_SCRIPT
 import psutil
 

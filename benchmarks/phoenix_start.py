@@ -10,10 +10,10 @@ import sys
 from tempfile import TemporaryDirectory
 import time
 
+from agent_lessons.exercises.scripted import without_settings
 from agent_lessons.services import phoenix
 from agent_lessons.services.background import free_port
 from agent_lessons.settings import load_settings
-from agent_lessons.testing import without_settings
 
 
 def seconds_to_start(busy_processes: int) -> float:

@@ -21,17 +21,16 @@ from tempfile import TemporaryDirectory
 import threading
 from typing import IO
 
-from agent_lessons import console
-from agent_lessons.commands import catalog
-from agent_lessons.commands.catalog import LessonFile
-from agent_lessons.commands.child import NEW_SESSION, DrivenLesson, ServedLesson
-from agent_lessons.errors import LessonError
+from agent_lessons import catalog, console
+from agent_lessons.catalog import LessonFile
+from agent_lessons.debugger.child import NEW_SESSION, DrivenLesson, ServedLesson
+from agent_lessons.exercises.scripted import Server
+from agent_lessons.kit.errors import LessonError
 from agent_lessons.record.record import Turn
 from agent_lessons.services import endpoint
 from agent_lessons.settings import load_settings, make_folder
 from agent_lessons.storage.log import TurnLog
 from agent_lessons.terminal.json_lines import Orders
-from agent_lessons.testing import Server
 from cases import SETS, Case, load
 
 # The commands that leave a lesson as if it had just started. The others have to be restarted.

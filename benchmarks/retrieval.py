@@ -25,13 +25,13 @@ import tomllib
 from typing import Any
 from unittest.mock import patch
 
-from agent_lessons.commands import catalog
-from agent_lessons.commands.child import DrivenLesson
+from agent_lessons import catalog
 from agent_lessons.console import named_errors
-from agent_lessons.content.documents.folder import NOTES, Folder
+from agent_lessons.debugger.child import DrivenLesson
+from agent_lessons.exercises.scripted import Server
+from agent_lessons.kit.documents.folder import NOTES, Folder
 from agent_lessons.services.models.embedder import Embedder
 from agent_lessons.settings import load_settings
-from agent_lessons.testing import Server
 import numpy as np
 
 LESSON = catalog.original("17").path

@@ -17,7 +17,7 @@ from agent_lessons.settings import load_settings
 from agent_lessons.storage.log import TurnLog
 from overhead import lesson, scripted
 
-LESSONS = [sys.executable, "-c", "from agent_lessons.commands.cli import main; main()"]
+LESSONS = [sys.executable, "-c", "from agent_lessons.cli.main import main; main()"]
 LOG_TABLES = ("lessons_turns", "lessons_texts", "lessons_lists")
 
 

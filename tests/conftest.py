@@ -8,9 +8,9 @@ import subprocess
 import sys
 import tempfile
 
+from agent_lessons.exercises.scripted import Server, without_settings
 from agent_lessons.services.background import free_port
 from agent_lessons.settings import load_settings
-from agent_lessons.testing import Server, without_settings
 from harness import SMALL, Course, Postgres
 from hypothesis import settings
 import pytest

@@ -16,12 +16,12 @@ import time
 from unittest.mock import patch
 import uuid
 
-from agent_lessons.commands import catalog
-from agent_lessons.commands.child import DrivenLesson
+from agent_lessons import catalog
+from agent_lessons.debugger.child import DrivenLesson
+from agent_lessons.exercises.scripted import Reply
 from agent_lessons.services.background import free_port, started_services
 from agent_lessons.settings import load_settings
 from agent_lessons.storage.log import TurnLog
-from agent_lessons.testing import Reply
 import httpx2
 import pytest
 import warm

@@ -9,7 +9,7 @@ from itertools import pairwise
 import json
 import re
 
-from agent_lessons.testing import Provider, Reply, tokens_in
+from agent_lessons.exercises.scripted import Provider, Reply, tokens_in
 
 CLAUDE = "scripted-claude"  # it marks a request on Anthropic's own API
 THOUGHT = "Let me weigh that up."

@@ -2,7 +2,7 @@
 
 import sys
 
-from agent_lessons.commands.cli import main
+from agent_lessons.cli.main import main
 
 if __name__ == "__main__":
     main(["reset", *sys.argv[1:]])

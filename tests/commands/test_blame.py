@@ -7,10 +7,10 @@ import json
 import re
 import threading
 
-from agent_lessons.commands.blame.logprobs import LocalModel, Logprobs
-from agent_lessons.commands.blame.measure import Asking
-from agent_lessons.commands.blame.parts import divide
-from agent_lessons.commands.blame.verdict import Blame
+from agent_lessons.debugger.blame.logprobs import LocalModel, Logprobs
+from agent_lessons.debugger.blame.measure import Asking
+from agent_lessons.debugger.blame.parts import divide
+from agent_lessons.debugger.blame.verdict import Blame
 from agent_lessons.record import bodies
 from agent_lessons.record.record import Message, ToolCall
 from agent_lessons.services.background import started_services

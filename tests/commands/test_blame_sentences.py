@@ -5,10 +5,10 @@ import itertools
 import json
 import re
 
-from agent_lessons.commands.blame.logprobs import LocalModel, Logprobs
-from agent_lessons.commands.blame.measure import Asking
-from agent_lessons.commands.blame.parts import divide
-from agent_lessons.commands.blame.verdict import Blame
+from agent_lessons.debugger.blame.logprobs import LocalModel, Logprobs
+from agent_lessons.debugger.blame.measure import Asking
+from agent_lessons.debugger.blame.parts import divide
+from agent_lessons.debugger.blame.verdict import Blame
 from agent_lessons.record import bodies
 from agent_lessons.record.record import Message
 from agent_lessons.services.models import template

@@ -3,11 +3,11 @@
 import json
 import re
 
-from agent_lessons.commands.cases.case import Case
-from agent_lessons.commands.cases.file import add_case, read_cases
-from agent_lessons.errors import UsageError
+from agent_lessons.debugger.cases.case import Case
+from agent_lessons.debugger.cases.file import add_case, read_cases
+from agent_lessons.exercises.scripted import Reply
+from agent_lessons.kit.errors import UsageError
 from agent_lessons.record.record import Call, Message, ToolCall, Turn
-from agent_lessons.testing import Reply
 from harness import call, facts, phoenix_get, phoenix_url, roots, said
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -25,7 +25,7 @@ def seat(request):
 def run_cases(course, *arguments, **options):
     """`lessons test`, whose lessons start warm too."""
     source = f"import sys\nsys.executable = {warm.python()!r}\n"
-    command = course.write("cli.py", source + "from agent_lessons.commands.cli import main\nmain()")
+    command = course.write("cli.py", source + "from agent_lessons.cli.main import main\nmain()")
     return course.script(command, "test", *arguments, **options)
 
 

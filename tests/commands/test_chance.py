@@ -2,7 +2,7 @@
 
 from itertools import combinations, product
 
-from agent_lessons.commands.cases.chance import margin, p_value
+from agent_lessons.debugger.cases.chance import margin, p_value
 from hypothesis import given, settings
 from hypothesis import strategies as st
 import pytest

@@ -1,9 +1,9 @@
 """The `lessons` command, and the doctor."""
 
-from agent_lessons.commands import catalog
-from agent_lessons.content.docstring import read_docstring
+from agent_lessons import catalog
+from agent_lessons.docstring import read_docstring
+from agent_lessons.exercises.scripted import Reply
 from agent_lessons.services.background import free_port
-from agent_lessons.testing import Reply
 from harness import ROOT, call, said
 import pytest
 

@@ -2,7 +2,7 @@
 
 import json
 
-from agent_lessons.testing import Reply
+from agent_lessons.exercises.scripted import Reply
 from harness import ROOT, facts, path_of, said, system_of
 import pytest
 

@@ -8,7 +8,7 @@ from harness import posix_only, until
 import psutil
 import pytest
 
-MAIN = "from agent_lessons.commands.cli import main; main()"
+MAIN = "from agent_lessons.cli.main import main; main()"
 # A learner's file that makes a temporary file and a child, and says which processes they are.
 UNTIDY = """
 import os, pathlib, subprocess, sys, tempfile, time

@@ -1,7 +1,7 @@
 """An answer that is nearly right fails its check."""
 
-from agent_lessons.commands.exercises import trial
-from agent_lessons.commands.exercises.tasks import EXERCISES
+from agent_lessons.exercises import trial
+from agent_lessons.exercises.tasks import EXERCISES
 from harness import path_of
 import pytest
 from test_exercises import ANSWERS, MISTAKES, answer

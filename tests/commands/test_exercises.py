@@ -3,11 +3,11 @@
 import ast
 import tomllib
 
-from agent_lessons.commands import catalog
-from agent_lessons.commands.exercises import practice, trial
-from agent_lessons.commands.exercises.answers import answers, edited
-from agent_lessons.commands.exercises.tasks import EXERCISES
-from agent_lessons.errors import LessonError
+from agent_lessons import catalog
+from agent_lessons.exercises import practice, trial
+from agent_lessons.exercises.answers import answers, edited
+from agent_lessons.exercises.tasks import EXERCISES
+from agent_lessons.kit.errors import LessonError
 from harness import ROOT, path_of
 import pytest
 from releases import FIRST, FOLDERS, SECOND, lesson_of

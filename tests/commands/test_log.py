@@ -5,11 +5,11 @@ from dataclasses import replace
 import json
 import sqlite3
 
-from agent_lessons.errors import UsageError
+from agent_lessons.exercises.scripted import Reply
+from agent_lessons.kit.errors import UsageError
 from agent_lessons.record.bodies import call_of
 from agent_lessons.record.record import Turn
 from agent_lessons.storage.log import TurnLog
-from agent_lessons.testing import Reply
 from harness import call, said
 import pytest
 

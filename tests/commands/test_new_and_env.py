@@ -8,8 +8,9 @@ import subprocess
 import sys
 import tomllib
 
-from agent_lessons.commands import new, quoting
+from agent_lessons.projects import new
 from agent_lessons.services.background import Service
+from agent_lessons.settings import quoting
 from dotenv import dotenv_values
 from harness import call, phoenix_get, phoenix_url, posix_only, said, until
 import pytest
@@ -73,7 +74,7 @@ def test_env_prints_no_secret_of_the_learners(course, server):
 def test_env_prints_the_local_models_key_also_where_its_own_output_is_in_force(course):
     launcher = course.folder / "with_a_local_model.py"
     launcher.write_text(
-        "from agent_lessons.commands.cli import main\n"
+        "from agent_lessons.cli.main import main\n"
         "import agent_lessons.services.models.local_model as local\n"
         "local.ensure_running = lambda _: local.Endpoint('http://[::1]:1/v1', 'ours', 'small')\n"
         "main()"

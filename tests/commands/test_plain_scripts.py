@@ -5,10 +5,10 @@ import json
 from pathlib import Path
 import sqlite3
 
-from agent_lessons.commands import child
-from agent_lessons.commands.cases import throwaway
-from agent_lessons.commands.cases.file import read_cases
-from agent_lessons.errors import UsageError
+from agent_lessons.debugger import child
+from agent_lessons.debugger.cases import throwaway
+from agent_lessons.debugger.cases.file import read_cases
+from agent_lessons.kit.errors import UsageError
 from harness import call, said
 import pytest
 

@@ -3,9 +3,9 @@
 import difflib
 import tomllib
 
-from agent_lessons.commands import catalog
-from agent_lessons.commands.exercises import practice, trial
-from agent_lessons.commands.exercises.answers import answers, edited
+from agent_lessons import catalog
+from agent_lessons.exercises import practice, trial
+from agent_lessons.exercises.answers import answers, edited
 from harness import ROOT
 import pytest
 

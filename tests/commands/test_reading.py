@@ -2,7 +2,7 @@
 
 import unicodedata
 
-from agent_lessons.commands.cases.reading import says
+from agent_lessons.debugger.cases.reading import says
 from hypothesis import given
 from hypothesis import strategies as st
 import pytest

@@ -2,9 +2,9 @@
 
 import json
 
-from agent_lessons.commands.replay.changes import changed
-from agent_lessons.errors import UsageError
-from agent_lessons.testing import Reply, Server
+from agent_lessons.debugger.replay.changes import changed
+from agent_lessons.exercises.scripted import Reply, Server
+from agent_lessons.kit.errors import UsageError
 from harness import call, of_kind, roles, roots, said
 import pytest
 

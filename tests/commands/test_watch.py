@@ -4,10 +4,10 @@ import json
 import os
 import textwrap
 
+from agent_lessons.exercises.scripted import Reply
 from agent_lessons.services.models import local_model
 from agent_lessons.settings import load_settings
 from agent_lessons.storage.log import TurnLog
-from agent_lessons.testing import Reply
 from harness import call, of_kind, path_of, roots, said
 import pytest
 
@@ -259,7 +259,7 @@ def test_a_local_server_that_lacks_the_model_answers_with_its_own(course, server
 def test_the_courses_model_answers_whatever_model_and_key_are_named(course, server, turns, blank):
     launcher = course.folder / "with_a_local_model.py"
     launcher.write_text(
-        f"import {local_model.__name__} as local\nfrom agent_lessons.commands.cli import main\n"
+        f"import {local_model.__name__} as local\nfrom agent_lessons.cli.main import main\n"
         "def ensure_running(_):\n"
         f"    local.httpx2.get('{server.url}/health')\n"
         f"    return local.Endpoint('{server.url}/v1', 'ours', 'small')\n"

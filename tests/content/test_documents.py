@@ -5,9 +5,9 @@ import json
 import os
 import sys
 
-from agent_lessons.content.documents import files, formats
-from agent_lessons.content.documents import folder as folders
-from agent_lessons.errors import LessonError, UsageError
+from agent_lessons.kit.documents import files, formats
+from agent_lessons.kit.documents import folder as folders
+from agent_lessons.kit.errors import LessonError, UsageError
 from agent_lessons.services.models.embedder import Embedder
 from harness import imported, posix_only
 import numpy as np
@@ -110,7 +110,7 @@ def test_a_pdf_is_read_as_a_person_sees_it(passages):
 def test_a_parser_is_loaded_only_for_a_file_that_needs_it(course, docs):
     script = f"""
         import sys
-        from agent_lessons.content.documents.folder import Folder
+        from agent_lessons.kit.documents.folder import Folder
         from agent_lessons.settings import load_settings
         Folder({str(docs)!r}, load_settings()).read()
         print([name for name in ("bs4", "docutils", "mammoth", "pypdf") if name in sys.modules])

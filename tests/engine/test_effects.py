@@ -6,9 +6,9 @@ import signal
 import threading
 
 from agent_lessons.agno_support.effects import NOT_RUN
-from agent_lessons.commands.child import ServedLesson
+from agent_lessons.debugger.child import ServedLesson
+from agent_lessons.exercises.scripted import Reply
 from agent_lessons.record.open_turn import UNKNOWN
-from agent_lessons.testing import Reply
 from harness import Terminal, call, path_of, posix_only, said, until
 import httpx2
 import pytest

@@ -12,15 +12,15 @@ from unittest.mock import patch
 from agent_lessons import OpenAIChat, start
 from agent_lessons.agno_support import runs
 from agent_lessons.agno_support.runner import answer
-from agent_lessons.engine.history import restore_on_failure
-from agent_lessons.engine.turns import Engine
+from agent_lessons.chat.history import restore_on_failure
+from agent_lessons.chat.turns import Engine
+from agent_lessons.exercises.scripted import Reply
 from agent_lessons.record.events import Approval, Finished, Words, ignore
 from agent_lessons.record.open_turn import UNKNOWN, OpenTurn
 from agent_lessons.record.record import Step
 from agent_lessons.record.session import Session
 from agent_lessons.storage.database import open_database
 from agent_lessons.storage.log import TurnLog
-from agent_lessons.testing import Reply
 from agent_lessons.tracing.provider import Tracing
 from agno.agent import Agent
 from agno.exceptions import InputCheckError

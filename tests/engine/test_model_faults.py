@@ -3,9 +3,9 @@
 import json
 import threading
 
+from agent_lessons.exercises.scripted import Reply
 from agent_lessons.services.background import free_port
 from agent_lessons.terminal.keyboard import MAX_MESSAGE_LENGTH
-from agent_lessons.testing import Reply
 from harness import path_of, roots, said
 import pytest
 

@@ -5,7 +5,7 @@ import re
 import shutil
 import signal
 
-from agent_lessons.testing import Reply, tokens_in
+from agent_lessons.exercises.scripted import Reply, tokens_in
 from harness import Terminal, call, facts, of_kind, posix_only, roles, roots, said, system_of, until
 import psutil
 import pytest
@@ -319,7 +319,7 @@ def test_13_offers_and_calls_an_mcp_tool_beside_a_python_one(course, server):
     [("raise SystemExit('no licence')", "no licence"), ("import sys; sys.stdin.read()", "time")],
 )
 def test_13_stops_with_the_reason_when_its_server_does_not_start(course, server, program, reason):
-    copy = course.edited("13", '"-m", "agent_lessons.timetable_server"', f'"-c", "{program}"')
+    copy = course.edited("13", '"-m", "agent_lessons.kit.timetable_server"', f'"-c", "{program}"')
     copy.write_text(copy.read_text().replace("timeout_seconds=20", "timeout_seconds=2"))
     result = course.run(copy, "Porto?")
     assert "The MCP server did not start" in result.err

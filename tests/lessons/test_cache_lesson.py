@@ -6,7 +6,7 @@ from operator import eq
 import re
 import time
 
-from agent_lessons.testing import Provider, Reply
+from agent_lessons.exercises.scripted import Provider, Reply
 from harness import of_kind, said, system_of
 
 

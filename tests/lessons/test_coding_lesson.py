@@ -1,7 +1,6 @@
 """Lesson 21: its loop, its sandbox, and how a task is read."""
 
-from agent_lessons import TurnFailed, read_task
-from agent_lessons.commands import catalog
+from agent_lessons import TurnFailed, catalog, read_task
 from harness import imported, of_kind, said
 from hypothesis import given, strategies
 import pytest

@@ -4,8 +4,8 @@ import ast
 from math import comb
 import re
 
-from agent_lessons.commands.exercises.experiments import ExperimentServer
-from agent_lessons.testing import Reply
+from agent_lessons.exercises.experiments import ExperimentServer
+from agent_lessons.exercises.scripted import Reply
 from harness import call, path_of, phoenix_get, phoenix_url, said, until
 import httpx2
 from providers import PROFILES

@@ -5,12 +5,12 @@ import json
 import os
 import sys
 
-from agent_lessons.commands.catalog import PACKAGE
-from agent_lessons.testing import Reply
+from agent_lessons.catalog import PACKAGE
+from agent_lessons.exercises.scripted import Reply
 from harness import Terminal, call, of_kind, path_of, posix_only, roles, roots, said, system_of
 import pytest
 
-SAMPLE = PACKAGE / "content" / "ticket-shop"
+SAMPLE = PACKAGE / "data" / "ticket-shop"
 ASK, READ = call("ask_reader", question="The fee?"), call("read_file", path="refunds.py")
 
 

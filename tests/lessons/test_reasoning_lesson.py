@@ -2,7 +2,7 @@
 
 import json
 
-from agent_lessons.testing import Provider, Reply
+from agent_lessons.exercises.scripted import Provider, Reply
 from harness import of_kind, said
 import pytest
 

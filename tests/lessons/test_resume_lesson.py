@@ -4,7 +4,7 @@ import json
 import signal
 import threading
 
-from agent_lessons.testing import Reply
+from agent_lessons.exercises.scripted import Reply
 from harness import call, of_kind, posix_only, said, system_of, until
 import pytest
 

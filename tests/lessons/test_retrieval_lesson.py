@@ -5,9 +5,9 @@ import os
 import re
 from types import SimpleNamespace
 
-from agent_lessons.content.documents.folder import Folder
+from agent_lessons.exercises.scripted import Reply
+from agent_lessons.kit.documents.folder import Folder
 from agent_lessons.services.models.embedder import Embedder
-from agent_lessons.testing import Reply
 from harness import Terminal, imported, of_kind, posix_only, said, system_of
 from hypothesis import given, strategies
 import pytest

@@ -5,7 +5,7 @@ import json
 import threading
 from types import SimpleNamespace
 
-from agent_lessons.testing import Reply, Server
+from agent_lessons.exercises.scripted import Reply, Server
 from harness import call, imported, of_kind, path_of, roles, roots, said, system_of
 import pytest
 

@@ -10,8 +10,8 @@ import signal
 import subprocess
 import threading
 
-from agent_lessons.commands.child import ServedLesson
-from agent_lessons.testing import Reply
+from agent_lessons.debugger.child import ServedLesson
+from agent_lessons.exercises.scripted import Reply
 from harness import call, of_kind, path_of, posix_only, roots, said, until
 import httpx2
 import psutil

@@ -3,11 +3,11 @@
 import json
 import re
 
-from agent_lessons.commands.catalog import PACKAGE
-from agent_lessons.testing import Reply
+from agent_lessons.catalog import PACKAGE
+from agent_lessons.exercises.scripted import Reply
 from harness import posix_only, said, system_of
 
-SAMPLES = sorted((PACKAGE / "content" / "skills").glob("*/SKILL.md"))
+SAMPLES = sorted((PACKAGE / "data" / "skills").glob("*/SKILL.md"))
 WORDS = "Use when: asked"
 HEADERS = {  # each has the description WORDS
     "quoted": 'description: "Use when: asked"',
@@ -60,7 +60,7 @@ def test_only_descriptions_are_sent_until_a_skill_is_loaded_and_then_it_stays(co
     assert list(menu(server)) == [file.parent.name for file in SAMPLES]
     assert not any(body_of(file)[-40:] in system_of(server.requests[-1]) for file in SAMPLES)
     loaded = [m["content"] for m in server.requests[-1]["messages"] if m["role"] == "tool"]
-    assert loaded == [body_of(PACKAGE / "content" / "skills" / "delays" / "SKILL.md")]
+    assert loaded == [body_of(PACKAGE / "data" / "skills" / "delays" / "SKILL.md")]
     listed, in_full = re.search(r"about (\d+) tokens to list, and ([\d,]+)", result.err).groups()
     assert int(in_full.replace(",", "")) > 4 * int(listed)
 

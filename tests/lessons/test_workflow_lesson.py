@@ -3,7 +3,7 @@
 import json
 import threading
 
-from agent_lessons.testing import Reply
+from agent_lessons.exercises.scripted import Reply
 from harness import call, of_kind, said, system_of, until
 
 LONG = "Too long. " * 20

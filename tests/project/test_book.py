@@ -5,14 +5,14 @@ import json
 import re
 import runpy
 
-from agent_lessons.commands import catalog
+from agent_lessons import catalog
 from harness import ROOT
 import pytest
 
 BOOK = ROOT / "docs" / "course"
 CHAPTERS = sorted(BOOK.glob("[0-9][0-9]-*.md"))
 RUNS = sorted((ROOT / "docs" / "transcripts").glob("*.json"))
-filled = runpy.run_path(str(ROOT / "docs" / "transcript_blocks.py"))["filled"]
+filled = runpy.run_path(str(ROOT / "tools" / "transcript_blocks.py"))["filled"]
 each_chapter = pytest.mark.parametrize("chapter", CHAPTERS, ids=lambda chapter: chapter.stem)
 each_lesson = pytest.mark.parametrize("lesson", catalog.originals(), ids=lambda one: one.number)
 
@@ -86,4 +86,4 @@ def test_a_saved_run_is_of_the_local_model_and_of_todays_system_prompts(file):
         role, text = call["messages"][0]
         if role == "system":
             is_todays = any(re.match(prompt, text) for prompt in prompts)
-            assert is_todays, f"Run `uv run docs/make_transcripts.py {file.stem}`."
+            assert is_todays, f"Run `uv run tools/make_transcripts.py {file.stem}`."

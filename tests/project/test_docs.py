@@ -4,8 +4,9 @@ import re
 import shlex
 
 import agent_lessons
-from agent_lessons.commands import catalog, cli
-from agent_lessons.content.docstring import read_docstring
+from agent_lessons import catalog
+from agent_lessons.cli import main
+from agent_lessons.docstring import read_docstring
 from agent_lessons.settings import NAMES
 from harness import ROOT
 import pytest
@@ -23,7 +24,7 @@ def text_of(page):
 def test_every_lessons_command_parses(page):
     for command in re.findall(r"(?:`|^|uv run )lessons ([a-z]+[^`\n#]*)", text_of(page), re.M):
         arguments = shlex.split(command)
-        assert cli._parser().parse_args(arguments).command == arguments[0]
+        assert main._parser().parse_args(arguments).command == arguments[0]
 
 
 @each_page

@@ -32,7 +32,7 @@ def every_lesson_answers(course, venv):
     """The provider tests, for one provider. There they find the installed package and lessons."""
     python, dev = venv / "bin" / "python", f"{ROOT / 'pyproject.toml'}:dev"
     shell(course, "uv", "pip", "install", "-p", venv, "--group", dev)
-    where = "from agent_lessons.commands import catalog; print(catalog.ORIGINALS)"
+    where = "from agent_lessons import catalog; print(catalog.ORIGINALS)"
     assert venv.resolve() in Path(shell(course, python, "-c", where)).parents
     tests = [ROOT / "tests" / "wire" / "test_every_lesson.py", "-m", "slow", "-k", "Anthropic"]
     apart = ["-n0", "-p", "no:cacheprovider", "--basetemp", course.folder / "runs"]

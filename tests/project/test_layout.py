@@ -4,7 +4,7 @@ import ast
 from collections import Counter
 from graphlib import TopologicalSorter
 
-from agent_lessons.commands.catalog import PACKAGE
+from agent_lessons.catalog import PACKAGE
 
 FILES = {
     ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): path

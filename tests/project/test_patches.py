@@ -6,7 +6,7 @@ import re
 
 from agent_lessons import OpenAIChat
 from agent_lessons.agno_support.db import Careful
-from agent_lessons.commands.catalog import PACKAGE
+from agent_lessons.catalog import PACKAGE
 from agent_lessons.patches import PATCHES
 from agno.db.postgres import PostgresDb
 from agno.db.sqlite import SqliteDb

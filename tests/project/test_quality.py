@@ -3,8 +3,8 @@
 from collections import Counter
 import runpy
 
+from agent_lessons.exercises.scripted import Reply
 from agent_lessons.record.record import Turn
-from agent_lessons.testing import Reply
 from harness import ROOT, booking, call, said
 import pytest
 

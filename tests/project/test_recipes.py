@@ -6,7 +6,7 @@ import sqlite3
 import sys
 from textwrap import dedent
 
-from agent_lessons.testing import Reply
+from agent_lessons.exercises.scripted import Reply
 from harness import ROOT, call, of_kind, phoenix_url, posix_only, said, system_of
 import pytest
 

@@ -3,8 +3,8 @@
 import json
 import signal
 
-from agent_lessons.commands.child import ServedLesson
-from agent_lessons.testing import Reply
+from agent_lessons.debugger.child import ServedLesson
+from agent_lessons.exercises.scripted import Reply
 from harness import (
     ROOT,
     Terminal,

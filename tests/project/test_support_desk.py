@@ -10,9 +10,9 @@ from threading import Event
 import tomllib
 from uuid import uuid4
 
-from agent_lessons.commands.new import new
+from agent_lessons.exercises.scripted import Reply
+from agent_lessons.projects.new import new
 from agent_lessons.services.background import free_port
-from agent_lessons.testing import Reply
 from harness import ROOT, call, of_kind, posix_only, said, system_of, until
 import httpx2
 import pytest

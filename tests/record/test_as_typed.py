@@ -3,8 +3,8 @@
 import json
 import random
 
-from agent_lessons.commands import catalog
-from agent_lessons.commands.child import ServedLesson
+from agent_lessons import catalog
+from agent_lessons.debugger.child import ServedLesson
 from harness import call, path_of, said, system_of, text_of
 import pytest
 

@@ -2,9 +2,9 @@
 
 import json
 
+from agent_lessons.exercises.scripted import Reply, tokens_in
 from agent_lessons.record.marks import Marks
 from agent_lessons.record.record import Call, Message, Turn
-from agent_lessons.testing import Reply, tokens_in
 from harness import booking, call, facts, of_kind, text_of
 from hypothesis import given
 from hypothesis import strategies as st

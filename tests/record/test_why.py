@@ -2,8 +2,8 @@
 
 import json
 
+from agent_lessons.exercises.scripted import Reply
 from agent_lessons.record.why import find
-from agent_lessons.testing import Reply
 from harness import call, facts
 import pytest
 

@@ -6,7 +6,7 @@ import random
 import threading
 import time
 
-from agent_lessons.errors import LessonError
+from agent_lessons.kit.errors import LessonError
 from agent_lessons.services.models import hub
 from huggingface_hub import constants
 import pytest

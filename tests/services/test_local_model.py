@@ -8,7 +8,7 @@ import re
 import subprocess
 import sys
 
-from agent_lessons.errors import LessonError
+from agent_lessons.kit.errors import LessonError
 from agent_lessons.record import bodies
 from agent_lessons.services.background import Service, free_port, port_is_taken, started_services
 from agent_lessons.services.models import template

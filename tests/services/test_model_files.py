@@ -9,7 +9,7 @@ import shutil
 import sys
 import threading
 
-from agent_lessons.errors import LessonError
+from agent_lessons.kit.errors import LessonError
 from agent_lessons.services.background import Running
 from agent_lessons.services.models import convert, local_model, model_files
 from agent_lessons.settings import DEFAULT_LOCAL_MODEL, load_settings

@@ -9,12 +9,12 @@ import socket
 import ssl
 import sys
 
-from agent_lessons.errors import LessonError
+from agent_lessons.exercises.scripted import Server
+from agent_lessons.kit.errors import LessonError
 from agent_lessons.services import phoenix
 from agent_lessons.services.background import Service, free_port, port_is_taken
 from agent_lessons.services.phoenix_api import PhoenixApi, PhoenixNotDeletedError
 from agent_lessons.settings import load_settings
-from agent_lessons.testing import Server
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec

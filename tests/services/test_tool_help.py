@@ -7,12 +7,12 @@ import math
 import socket
 import threading
 
-from agent_lessons.errors import UsageError
+from agent_lessons.exercises.scripted import Reply
+from agent_lessons.kit.errors import UsageError
 from agent_lessons.services.background import Service
 from agent_lessons.services.models import local_model
 from agent_lessons.services.models.tool_help import NO_CALL, ONE_CALL, TOWARDS_A_CALL, in_front_of
 from agent_lessons.settings import load_settings
-from agent_lessons.testing import Reply
 import httpx2
 from openai import APIStatusError, OpenAI
 import pytest

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from urllib import request
 
-from agent_lessons.errors import UsageError
+from agent_lessons.kit.errors import UsageError
 from agent_lessons.settings import NAMES, addresses, export, load_settings
 from harness import ROOT
 from hypothesis import given

@@ -68,7 +68,7 @@ def test_the_schema_of_an_older_agno_is_backed_up_and_migrated(course, server):
 KILLED_IN_THE_BACKUP = """
     from functools import partial
     import os, sqlite3, sys
-    from agent_lessons.commands.cli import main
+    from agent_lessons.cli.main import main
 
     class Dying(sqlite3.Connection):
         def backup(self, target):

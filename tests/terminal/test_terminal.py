@@ -3,9 +3,9 @@
 import signal
 import threading
 
+from agent_lessons.exercises.scripted import Server
 from agent_lessons.services.background import free_port
 from agent_lessons.terminal.layout import question
-from agent_lessons.testing import Server
 from harness import Terminal, posix_only, roots, said, until
 import pytest
 

@@ -3,7 +3,7 @@
 from http.client import HTTPConnection
 import json
 
-from agent_lessons.testing import Reply
+from agent_lessons.exercises.scripted import Reply
 import pytest
 
 ASKED = {"model": "m", "max_tokens": 9, "messages": [{"role": "user", "content": "hi"}]}

@@ -7,8 +7,8 @@ import socket
 import sqlite3
 import time
 
+from agent_lessons.exercises.scripted import Server
 from agent_lessons.services.background import Service, free_port
-from agent_lessons.testing import Server
 from harness import ROOT, facts, phoenix_get, phoenix_url, until
 import psutil
 import pytest

@@ -7,7 +7,7 @@ import socket
 import sys
 
 arguments = sys.argv[1:]
-if arguments[-2:] == ["-m", "agent_lessons.timetable_server"]:
+if arguments[-2:] == ["-m", "agent_lessons.kit.timetable_server"]:
     arguments = arguments[-1:]
 elif not arguments[0].endswith(".py"):
     os.execv(sys.executable, [sys.executable, *arguments])

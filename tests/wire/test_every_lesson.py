@@ -3,9 +3,9 @@
 import ast
 import json
 
-from agent_lessons.commands import catalog
-from agent_lessons.commands.child import ServedLesson
-from agent_lessons.testing import Reply
+from agent_lessons import catalog
+from agent_lessons.debugger.child import ServedLesson
+from agent_lessons.exercises.scripted import Reply
 from harness import text_of
 from providers import PROFILES, use
 import pytest

@@ -2,7 +2,7 @@
 
 import json
 
-from agent_lessons.testing import Reply, tokens_in
+from agent_lessons.exercises.scripted import Reply, tokens_in
 from agent_lessons.wire import quirks, refusals
 from agent_lessons.wire.arguments import as_the_schema_asks
 from harness import booking, call, of_kind, said, system_of

@@ -4,8 +4,8 @@ import json
 import re
 from urllib.parse import urlsplit
 
+from agent_lessons.exercises.scripted import Reply
 from agent_lessons.settings import NAMES, addresses
-from agent_lessons.testing import Reply
 from harness import ROOT, booking, call, facts, roles, roots, said, text_of
 from providers import PROFILES, THOUGHT, calls, use
 import pytest

@@ -1,6 +1,6 @@
 """A reply of OpenAI's Responses API is recorded as fully as a chat completion."""
 
-from agent_lessons.errors import TurnFailed
+from agent_lessons.kit.errors import TurnFailed
 from agent_lessons.record import bodies
 from agent_lessons.wire import notices
 from agent_lessons.wire.replies import reply_for

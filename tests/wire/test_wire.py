@@ -5,9 +5,9 @@ import time
 from types import SimpleNamespace
 
 from agent_lessons import text
-from agent_lessons.errors import TurnFailed
+from agent_lessons.exercises.scripted import Reply
+from agent_lessons.kit.errors import TurnFailed
 from agent_lessons.record.open_turn import OpenTurn
-from agent_lessons.testing import Reply
 from agent_lessons.wire import refusals
 from agent_lessons.wire.exchange import Exchange
 from agent_lessons.wire.thinking import TextFilter

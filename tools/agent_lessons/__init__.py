@@ -18,10 +18,10 @@ os.environ.update(
 
 if TYPE_CHECKING:
     from agent_lessons.agno_support.model import OpenAIChat
-    from agent_lessons.content.arithmetic import calculate
-    from agent_lessons.content.coding_task import read_task
-    from agent_lessons.content.task_file import Task
-    from agent_lessons.errors import TurnFailed
+    from agent_lessons.kit.arithmetic import calculate
+    from agent_lessons.kit.coding_task import read_task
+    from agent_lessons.kit.errors import TurnFailed
+    from agent_lessons.kit.task_file import Task
     from agent_lessons.lesson import Lesson, show_step, turn
     from agent_lessons.services.endpoint import client_limits, model_id
     from agent_lessons.startup import start
@@ -48,13 +48,13 @@ _MODULES = {
     "Lesson": "lesson",
     "OpenAIChat": "agno_support.model",
     "SqliteDb": "storage.database",
-    "Task": "content.task_file",
-    "TurnFailed": "errors",
-    "calculate": "content.arithmetic",
+    "Task": "kit.task_file",
+    "TurnFailed": "kit.errors",
+    "calculate": "kit.arithmetic",
     "client_limits": "services.endpoint",
     "model_id": "services.endpoint",
     "plain_terminal": "terminal.streams",
-    "read_task": "content.coding_task",
+    "read_task": "kit.coding_task",
     "show_step": "lesson",
     "start": "startup",
     "turn": "lesson",

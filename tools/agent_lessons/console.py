@@ -7,7 +7,7 @@ import os
 import sys
 from typing import TextIO
 
-from agent_lessons.errors import LessonError
+from agent_lessons.kit.errors import LessonError
 from agent_lessons.text import printable, redacted
 from rich.console import Console
 from rich.live import Live

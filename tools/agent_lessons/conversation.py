@@ -9,11 +9,11 @@ from pathlib import Path
 import sys
 
 from agent_lessons import console
-from agent_lessons.engine import interrupts
-from agent_lessons.engine.failures import is_cancellation
-from agent_lessons.engine.read_ahead import ReadAhead
-from agent_lessons.engine.turns import Engine
-from agent_lessons.errors import LessonError
+from agent_lessons.chat import interrupts
+from agent_lessons.chat.failures import is_cancellation
+from agent_lessons.chat.read_ahead import ReadAhead
+from agent_lessons.chat.turns import Engine
+from agent_lessons.kit.errors import LessonError
 from agent_lessons.record.events import Event, Finished, Listener, Waiting
 from agent_lessons.record.open_turn import MAX_TOOL_ROUNDS, OpenTurn
 from agent_lessons.settings import Settings

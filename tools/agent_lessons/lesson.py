@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 from agent_lessons import console, running
 from agent_lessons.agno_support import runner as agno
+from agent_lessons.chat import guards, interrupts
+from agent_lessons.chat.failures import explain
+from agent_lessons.chat.history import restore_on_failure
 from agent_lessons.conversation import Conversation
-from agent_lessons.engine import guards, interrupts
-from agent_lessons.engine.failures import explain
-from agent_lessons.engine.history import restore_on_failure
-from agent_lessons.errors import UsageError
+from agent_lessons.kit.errors import UsageError
 from agent_lessons.record.events import Event, Finished, Words
 from agent_lessons.record.open_turn import MAX_TOOL_ROUNDS, OpenTurn, current_turn
 from agent_lessons.record.record import Step, StepKind, Turn
@@ -28,7 +28,7 @@ from agent_lessons.terminal.streams import terminal_reading
 from agent_lessons.wire.fit import keep_example
 
 if TYPE_CHECKING:
-    from agent_lessons.content.documents.folder import Folder
+    from agent_lessons.kit.documents.folder import Folder
     from agent_lessons.storage.store import Store
     from agno.agent import Agent
     from agno.db.base import BaseDb
@@ -207,7 +207,7 @@ class Lesson:
 
     def documents(self, folder: str | None = None) -> "Folder":
         """A folder of documents or code. With none, the course's travel notes."""
-        from agent_lessons.content.documents.folder import Folder
+        from agent_lessons.kit.documents.folder import Folder
 
         return Folder(folder, self._settings)
 

@@ -12,12 +12,12 @@ import sys
 
 from agent_lessons import console, running
 from agent_lessons.agno_support import runs
-from agent_lessons.commands.blame.command import CHAT_COMMANDS
+from agent_lessons.chat import interrupts
+from agent_lessons.chat.read_ahead import ReadAhead
+from agent_lessons.chat.turns import Engine
 from agent_lessons.conversation import Conversation
-from agent_lessons.engine import interrupts
-from agent_lessons.engine.read_ahead import ReadAhead
-from agent_lessons.engine.turns import Engine
-from agent_lessons.errors import LessonError
+from agent_lessons.debugger.blame.command import CHAT_COMMANDS
+from agent_lessons.kit.errors import LessonError
 from agent_lessons.lesson import Lesson
 from agent_lessons.record.session import Session
 from agent_lessons.services import endpoint, phoenix

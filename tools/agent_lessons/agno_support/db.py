@@ -6,7 +6,7 @@ from copy import copy
 from typing import Any
 from uuid import uuid4
 
-from agent_lessons.errors import LessonError, TurnFailed
+from agent_lessons.kit.errors import LessonError, TurnFailed
 from agent_lessons.record.open_turn import OpenTurn, current_turn
 from agno.db.base import SessionType
 from agno.run import RunStatus

@@ -13,8 +13,8 @@ from functools import partial
 import json
 from typing import TYPE_CHECKING, Any
 
-from agent_lessons.engine.guards import approved
-from agent_lessons.errors import LessonError, TurnFailed
+from agent_lessons.chat.guards import approved
+from agent_lessons.kit.errors import LessonError, TurnFailed
 from agent_lessons.record.open_turn import UNKNOWN, Effect, OpenTurn, current_turn, written_call
 from agno.models.message import Message
 from agno.run import RunStatus

@@ -7,7 +7,7 @@ from functools import wraps
 from pathlib import Path
 from typing import Any
 
-from agent_lessons.errors import LessonError
+from agent_lessons.kit.errors import LessonError
 from agent_lessons.record.open_turn import fail_the_turn
 from agent_lessons.text import one_line
 from agno.tools.mcp import MCPTools

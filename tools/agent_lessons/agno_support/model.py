@@ -8,8 +8,8 @@ import re
 from typing import Any, ClassVar
 
 from agent_lessons.agno_support import effects
-from agent_lessons.engine.failures import is_cancellation
-from agent_lessons.errors import TurnFailed
+from agent_lessons.chat.failures import is_cancellation
+from agent_lessons.kit.errors import TurnFailed
 from agent_lessons.patches import patch
 from agent_lessons.record.open_turn import OpenTurn, current_turn, fail_the_turn
 from agent_lessons.services.endpoint import client_limits

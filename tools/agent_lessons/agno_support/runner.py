@@ -6,8 +6,8 @@ from functools import partial
 import json
 from typing import Any
 
-from agent_lessons.engine.guards import approved
-from agent_lessons.errors import TurnFailed
+from agent_lessons.chat.guards import approved
+from agent_lessons.kit.errors import TurnFailed
 from agent_lessons.record.open_turn import OpenTurn, written_call
 from agent_lessons.text import one_line
 

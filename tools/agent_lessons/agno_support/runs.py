@@ -5,7 +5,7 @@ import sys
 from typing import Any
 
 from agent_lessons.agno_support import messages
-from agent_lessons.errors import TurnFailed
+from agent_lessons.kit.errors import TurnFailed
 from agent_lessons.patches import patch
 from agent_lessons.record.open_turn import OpenTurn, current_turn, fail_the_turn
 

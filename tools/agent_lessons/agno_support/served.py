@@ -16,8 +16,8 @@ from agent_lessons.agno_support.effects import (
     what_is_unsure,
 )
 from agent_lessons.agno_support.runner import REFUSAL, Events
-from agent_lessons.engine.turns import Engine
-from agent_lessons.errors import UsageError
+from agent_lessons.chat.turns import Engine
+from agent_lessons.kit.errors import UsageError
 from agent_lessons.record.events import Finished, Listener
 from agent_lessons.record.open_turn import OpenTurn, written_call
 from agent_lessons.record.record import Step

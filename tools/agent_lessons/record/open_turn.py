@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import json
 import time
 
-from agent_lessons.errors import TurnFailed
+from agent_lessons.kit.errors import TurnFailed
 from agent_lessons.record.events import Listener, Words, ignore
 from agent_lessons.record.record import Call, Json, Step, StepKind, Turn
 from agent_lessons.record.session import Session

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 from agent_lessons.agno_support import effects, served
 from agent_lessons.agno_support.runner import REFUSAL
-from agent_lessons.errors import LessonError, UsageError
+from agent_lessons.kit.errors import LessonError, UsageError
 from agent_lessons.record.record import Json
 from agent_lessons.record.session import Session, new_name
 from agent_lessons.settings import checked_name
@@ -24,7 +24,7 @@ from fastapi import Depends, FastAPI, Header, HTTPException
 from fastapi.responses import HTMLResponse
 from markdown_it import MarkdownIt
 
-PAGE = Path(__file__).parents[1] / "content" / "chat.html"
+PAGE = Path(__file__).parents[1] / "data" / "chat.html"
 # HTML stays text. So do links and pictures, whose address could carry the conversation away.
 _MARKDOWN = MarkdownIt("js-default", {"breaks": True}).disable(
     ["link", "image", "autolink", "reference"]

@@ -7,7 +7,7 @@ import ssl
 from typing import Any
 from urllib.parse import quote
 
-from agent_lessons.errors import LessonError, UsageError
+from agent_lessons.kit.errors import LessonError, UsageError
 from agent_lessons.settings import Settings
 from agent_lessons.settings.addresses import is_loopback
 import httpx2

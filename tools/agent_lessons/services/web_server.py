@@ -12,7 +12,7 @@ from urllib.parse import parse_qsl, urlencode
 
 from agent_lessons import console
 from agent_lessons.agno_support import served
-from agent_lessons.errors import LessonError, UsageError
+from agent_lessons.kit.errors import LessonError, UsageError
 from agent_lessons.services.chat_page import ChatPage, page
 from agent_lessons.settings import make_folder
 from agent_lessons.text import printable

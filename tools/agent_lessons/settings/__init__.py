@@ -9,7 +9,7 @@ import re
 import unicodedata
 from urllib.parse import unquote
 
-from agent_lessons.errors import UsageError
+from agent_lessons.kit.errors import UsageError
 from agent_lessons.settings import addresses, proxies
 from agent_lessons.settings.endpoints import DEFAULT_MODEL_IDS as DEFAULT_MODEL_IDS
 from agent_lessons.settings.endpoints import Api as Api

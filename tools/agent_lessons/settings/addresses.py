@@ -4,7 +4,7 @@ import ipaddress
 import re
 from urllib.parse import SplitResult, unquote, urlsplit
 
-from agent_lessons.errors import UsageError
+from agent_lessons.kit.errors import UsageError
 from agent_lessons.text import keep_secret
 
 _AZURE = r"[\w-]+\.(openai|cognitiveservices|services\.ai)\.azure\.com"

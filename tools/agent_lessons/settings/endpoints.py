@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import re
 from typing import Literal, get_args
 
-from agent_lessons.errors import UsageError
+from agent_lessons.kit.errors import UsageError
 from agent_lessons.settings import addresses
 from agent_lessons.text import keep_secret
 

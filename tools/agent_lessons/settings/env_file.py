@@ -6,7 +6,7 @@ import io
 from pathlib import Path
 import re
 
-from agent_lessons.errors import UsageError
+from agent_lessons.kit.errors import UsageError
 from dotenv import dotenv_values
 from dotenv.parser import Binding, parse_stream
 

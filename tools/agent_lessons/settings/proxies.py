@@ -6,7 +6,7 @@ import re
 from urllib import request
 from urllib.parse import urlsplit
 
-from agent_lessons.errors import UsageError
+from agent_lessons.kit.errors import UsageError
 from agent_lessons.settings.addresses import is_loopback
 from agent_lessons.text import keep_secret
 

@@ -8,7 +8,7 @@ import sqlite3
 from typing import Any
 from urllib.parse import urlsplit
 
-from agent_lessons.errors import LessonError
+from agent_lessons.kit.errors import LessonError
 from agent_lessons.settings import Settings, make_folder
 from agent_lessons.text import one_line
 

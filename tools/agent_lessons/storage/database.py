@@ -12,7 +12,7 @@ from agent_lessons import console, running
 from agent_lessons.agno_support import tables as agno_tables
 from agent_lessons.agno_support.db import Careful
 from agent_lessons.agno_support.logs import take_over_logs
-from agent_lessons.errors import LessonError
+from agent_lessons.kit.errors import LessonError
 from agent_lessons.record.open_turn import current_turn, fail_the_turn
 from agent_lessons.settings import Settings, load_settings, make_folder
 from agent_lessons.storage import migration

@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from hashlib import blake2b
 from pathlib import Path
 
-from agent_lessons.errors import LessonError
+from agent_lessons.kit.errors import LessonError
 from agent_lessons.settings import Settings
 from agent_lessons.storage.connection import connect, named_errors, sqlite_file
 from filelock import FileLock, Timeout

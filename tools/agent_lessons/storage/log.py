@@ -12,7 +12,7 @@ from pathlib import Path
 import re
 from typing import Any, NamedTuple
 
-from agent_lessons.errors import UsageError
+from agent_lessons.kit.errors import UsageError
 from agent_lessons.record import bodies
 from agent_lessons.record.record import Call, Json, Message, Step, ToolCall, Turn
 from agent_lessons.record.session import session_id

@@ -10,7 +10,7 @@ import sqlite3
 import time
 
 from agent_lessons import console
-from agent_lessons.errors import LessonError
+from agent_lessons.kit.errors import LessonError
 from agent_lessons.record.session import id_parts
 from agent_lessons.storage.connection import POSTGRES_SCHEMA, Connection
 from agent_lessons.text import storable

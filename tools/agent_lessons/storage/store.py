@@ -6,7 +6,7 @@ from typing import Any
 
 from agent_lessons.agno_support import effects
 from agent_lessons.agno_support.db import table
-from agent_lessons.errors import LessonError
+from agent_lessons.kit.errors import LessonError
 from agent_lessons.record.session import id_parts, session_id
 from agent_lessons.settings import Settings
 from agent_lessons.storage.connection import connect, named_errors, sqlite_file

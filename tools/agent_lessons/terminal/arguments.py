@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 import sys
 
-from agent_lessons.content.docstring import ORIGINALS, read_docstring
+from agent_lessons.docstring import ORIGINALS, read_docstring
 
 
 def parse_arguments(path: Path, stores: bool, flags: Mapping[str, str]) -> argparse.Namespace:

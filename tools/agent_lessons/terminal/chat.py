@@ -6,7 +6,7 @@ import difflib
 import shlex
 from typing import TYPE_CHECKING
 
-from agent_lessons.errors import LessonError, UsageError
+from agent_lessons.kit.errors import LessonError, UsageError
 from agent_lessons.record.marks import Marks
 from agent_lessons.record.record import Turn
 from agent_lessons.record.session import Session

@@ -5,7 +5,7 @@ import re
 from typing import TYPE_CHECKING
 
 from agent_lessons import console
-from agent_lessons.errors import UsageError
+from agent_lessons.kit.errors import UsageError
 from agent_lessons.record.why import Verdict, why, why_not_retrieved
 from agent_lessons.terminal.chat import Chat
 from agent_lessons.terminal.layout import say

@@ -8,7 +8,7 @@ import sys
 from typing import TYPE_CHECKING
 
 from agent_lessons import console
-from agent_lessons.errors import TurnFailed
+from agent_lessons.kit.errors import TurnFailed
 from agent_lessons.terminal import signals
 from agent_lessons.text import redacted, storable
 

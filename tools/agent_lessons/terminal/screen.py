@@ -5,7 +5,7 @@ import sys
 import threading
 
 from agent_lessons import console
-from agent_lessons.content.docstring import COMMAND, ORIGINALS, LessonFile, lessons_in
+from agent_lessons.docstring import COMMAND, ORIGINALS, LessonFile, lessons_in
 from agent_lessons.record.events import Approval, Event, Finished, Waiting, Words
 from agent_lessons.record.record import Step, Turn
 from agent_lessons.terminal import keyboard

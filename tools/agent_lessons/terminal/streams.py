@@ -9,7 +9,7 @@ import sys
 from typing import TextIO, cast
 
 from agent_lessons import console
-from agent_lessons.errors import LessonError
+from agent_lessons.kit.errors import LessonError
 from agent_lessons.settings import load_settings
 from agent_lessons.storage import progress
 from agent_lessons.terminal import keyboard, signals

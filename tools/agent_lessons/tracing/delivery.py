@@ -9,7 +9,7 @@ import threading
 import time
 
 from agent_lessons import console
-from agent_lessons.errors import LessonError
+from agent_lessons.kit.errors import LessonError
 from agent_lessons.services import phoenix
 from agent_lessons.services.phoenix_api import PhoenixApi, PhoenixUnreachableError
 from agent_lessons.settings import Settings

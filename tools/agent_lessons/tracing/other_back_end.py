@@ -4,7 +4,7 @@ from collections.abc import Callable
 import logging
 import os
 
-from agent_lessons.errors import UsageError
+from agent_lessons.kit.errors import UsageError
 from agent_lessons.settings import addresses
 from agent_lessons.settings.env_file import unquoted
 from opentelemetry.sdk.trace import SpanProcessor

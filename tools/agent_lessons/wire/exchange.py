@@ -8,7 +8,7 @@ import re
 import time
 from typing import Any
 
-from agent_lessons.errors import LessonError, TurnFailed
+from agent_lessons.kit.errors import LessonError, TurnFailed
 from agent_lessons.record import bodies
 from agent_lessons.record.events import Waiting
 from agent_lessons.record.open_turn import AlreadyFailed, OpenCall, OpenTurn, current_turn

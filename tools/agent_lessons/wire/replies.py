@@ -5,7 +5,7 @@ import json
 from typing import Any
 from uuid import uuid4
 
-from agent_lessons.errors import TurnFailed
+from agent_lessons.kit.errors import TurnFailed
 from agent_lessons.record import bodies
 from agent_lessons.record.record import Call, Json
 from agent_lessons.text import redacted, storable

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 import math
 
-from agent_lessons.errors import LessonError
+from agent_lessons.kit.errors import LessonError
 from agent_lessons.services.models.local_model import ensure_running
 from agent_lessons.services.models.model_files import embedding_model
 from agent_lessons.settings import Endpoint, Settings

@@ -5,7 +5,7 @@ import secrets
 import time
 
 from agent_lessons import console
-from agent_lessons.errors import LessonError
+from agent_lessons.kit.errors import LessonError
 from agent_lessons.services.background import Running, Service, free_port, port_is_taken
 from agent_lessons.services.models.machine import check_llama_cpp, check_memory
 from agent_lessons.services.models.model_files import (

@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 from agent_lessons import console
-from agent_lessons.errors import LessonError
+from agent_lessons.kit.errors import LessonError
 from agent_lessons.services.models.model_files import LARGER, SMALLER, SUPPORTED, LocalModel
 from agent_lessons.text import one_line
 import psutil

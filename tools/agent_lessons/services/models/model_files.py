@@ -10,7 +10,7 @@ import time
 from typing import TYPE_CHECKING
 
 from agent_lessons import console
-from agent_lessons.errors import LessonError, UsageError
+from agent_lessons.kit.errors import LessonError, UsageError
 from agent_lessons.settings import Settings, make_folder
 from filelock import FileLock, Timeout
 

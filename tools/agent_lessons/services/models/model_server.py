@@ -16,7 +16,7 @@ MAX_REPLY_TOKENS = 1024  # a small model that starts repeating itself must stop 
 MATCHED_TOKENS = 3
 GUESSED_TOKENS = 3  # with the last real token that is 4, and a CPU checks them in fours
 IDLE_SECONDS = 30 * 60
-TEMPLATE = Path(__file__).parents[2] / "content" / "chat_template.jinja"
+TEMPLATE = Path(__file__).parents[2] / "data" / "chat_template.jinja"
 
 
 def thread_count() -> int:

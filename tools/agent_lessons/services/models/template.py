@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import re
 from typing import Any, Literal
 
-from agent_lessons.errors import LessonError
+from agent_lessons.kit.errors import LessonError
 from agent_lessons.record import bodies
 from agent_lessons.record.record import Call, Json
 from agent_lessons.settings import Endpoint

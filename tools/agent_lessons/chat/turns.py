@@ -1,0 +1,88 @@
+"""Makes an opened turn one trace, one record, one line in the log, and at most one failure."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from datetime import datetime
+from pathlib import Path
+import time
+
+from agent_lessons.chat import closing, interrupts
+from agent_lessons.chat.failures import explain
+from agent_lessons.chat.opening import opened
+from agent_lessons.kit.errors import LessonError, TurnFailed
+from agent_lessons.record.events import Finished
+from agent_lessons.record.open_turn import OpenTurn
+from agent_lessons.record.record import Call, Turn
+from agent_lessons.record.session import Session
+from agent_lessons.storage.log import TurnLog
+from agent_lessons.text import redacted, storable
+from agent_lessons.tracing.provider import Trace, Tracing, on_the_clock
+from opentelemetry.sdk.trace import ReadableSpan
+
+
+@dataclass
+class Engine:
+    """It holds nothing of any one turn, so many can run at once."""
+
+    tracing: Tracing
+    log: TurnLog
+    file: Path | None = None
+    describe: Callable[[Call], Call] = lambda call: call  # adds what only the server can say
+    advice: Callable[[str], str] = lambda error: error  # adds what only the lesson can say
+    log_problem: str = ""
+
+    @contextmanager
+    def turn(self, turn: OpenTurn, session: Session, trace: Trace | None = None) -> Iterator[Trace]:
+        """Make the block a turn. Whatever it raises is caught, and `turn.record` is set after.
+
+        It gets a trace of its own, unless it is given the one that a watched script made.
+        """
+        turn.session = session
+        owner = {"user.id": session.user} | ({"session.id": session.id} if session.stored else {})
+        with interrupts.watching(turn):
+            with self.tracing.of_turn(turn, owner, trace) as trace:
+                with opened(turn):
+                    yield trace
+                    if not (turn.watched or _reply(turn).strip()):
+                        raise TurnFailed("The model's reply was empty. Try again, in other words.")
+                record = self._record(turn, session, trace.spans)
+                trace.end_with(record.reply, record.error)
+            record = replace(record, trace_id=trace.turn_id, link=trace.link)
+            partly_kept = any(effect.kept for effect in turn.effects)
+            turn.record = self._logged(session.add(record, partly_kept))
+            turn.emit(Finished(turn.record))
+
+    def _record(self, turn: OpenTurn, session: Session, spans: Sequence[ReadableSpan]) -> Turn:
+        calls = tuple(map(self.describe, closing.with_agents(turn.calls, spans)))
+        writers = () if turn.failure else calls[: turn.calls_before_reply]
+        return Turn(
+            said=redacted(storable(turn.said)),
+            reply=_reply(turn),
+            calls=calls,
+            seconds=(turn.ended or time.monotonic()) - turn.began,
+            error=storable(self.advice(explain(turn, self.file))),
+            notes=tuple(dict.fromkeys(turn.notes)),
+            steps=(*turn.steps, *closing.steps_in(spans, turn.steps)),
+            reply_call=closing.reply_call(_reply(turn), writers),
+            time=datetime.fromtimestamp(on_the_clock(turn.began)).astimezone().isoformat(),
+            lesson=session.lesson,
+            user=session.user,
+            session=session.name,
+        )
+
+    def _logged(self, record: Turn) -> Turn:
+        """The log only observes, so its failure is one note and never fails a turn."""
+        try:
+            self.log.add(record, self.file)
+        except LessonError as error:
+            if not self.log_problem:
+                self.log_problem = f"Turns are not reaching `lessons log`. {error}"
+                return replace(record, notes=(*record.notes, self.log_problem))
+        return record
+
+
+def _reply(turn: OpenTurn) -> str:
+    if turn.pieces is not None:
+        return redacted("".join(turn.pieces))
+    return turn.calls[-1].call.reply.content if turn.calls else ""

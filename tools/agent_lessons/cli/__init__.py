@@ -1,0 +1,1 @@
+"""The `lessons` command: its arguments, and nothing else."""

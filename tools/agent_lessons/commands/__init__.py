@@ -1,1 +1,0 @@
-"""The `lessons` command: one module or folder for each thing that it does."""

@@ -1,0 +1,1 @@
+"""Commands that work on the record: show, why, blame, replay, compare, watch and test."""

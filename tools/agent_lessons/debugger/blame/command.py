@@ -1,0 +1,132 @@
+"""`lessons blame` and /blame."""
+
+from argparse import ArgumentParser, Namespace
+from functools import partial
+
+from agent_lessons import console
+from agent_lessons.cli.arguments import on_a_call, positive
+from agent_lessons.debugger.blame import screen
+from agent_lessons.debugger.blame.logprobs import LocalModel, Logprobs
+from agent_lessons.debugger.blame.measure import Asking
+from agent_lessons.debugger.blame.parts import divide
+from agent_lessons.debugger.blame.search import usual_calls
+from agent_lessons.debugger.blame.verdict import MOST_CALLS, Blame
+from agent_lessons.debugger.replay.resend import Destination, call_number
+from agent_lessons.debugger.saved import print_json, turn_asked_for
+from agent_lessons.kit.errors import LessonError, UsageError
+from agent_lessons.record.record import Call, Json, Turn
+from agent_lessons.record.why import find
+from agent_lessons.settings import Settings
+from agent_lessons.terminal import keyboard
+from agent_lessons.terminal.chat import Chat, Command
+from agent_lessons.text import count, one_line
+from rich.console import Console
+
+
+def add_blame(parser: ArgumentParser) -> None:
+    on_a_call(parser)
+    parser.add_argument("text", nargs="?", default="", metavar="TEXT", help="only these words")
+    parser.add_argument("--max-calls", type=positive, metavar="N", help="stop at N calls (40)")
+    parser.add_argument("--yes", action="store_true", help="do not ask, even if calls cost money")
+    parser.add_argument("--json", action="store_true", help="print the parts as JSON")
+    parser.set_defaults(carry_out=lambda asked: blame(*turn_asked_for(asked), asked, console.out))
+
+
+def _in_a_chat(chat: Chat, text: str) -> None:
+    if not (turn := chat.turn()):
+        raise UsageError("Nothing has been sent yet. Say something first.")
+    asked = Namespace(text=text, call=None, max_calls=None, yes=False, json=False)
+    blame(chat.settings, turn, asked, console.err)
+
+
+CHAT_COMMANDS = {
+    "blame": Command("[TEXT]", "what made the model say that, or say TEXT", _in_a_chat)
+}
+
+
+def blame(settings: Settings, turn: Turn, asked: Namespace, shown_on: Console) -> int:
+    number, text = call_number(turn, asked.call), " ".join(asked.text.split())
+    call = _checked(turn, number, text)
+    divided, destination = divide(call.request, turn.said), Destination.of(settings, call)
+    for note in destination.notes():
+        console.warn(note)
+    scoring = Logprobs.of(LocalModel(destination.server), call, text) if destination.local else None
+    measure = scoring or Asking(partial(_ask, destination), text, call.reply.text)
+
+    size, most = len(divided.parts), asked.max_calls or MOST_CALLS
+    if most <= measure.tries:
+        raise UsageError(f"Raise --max-calls above {measure.tries}, or no part is tried.")
+    usual = min(most, usual_calls(size) + 2 * measure.tries - 1)
+    if size and destination.may_cost_money:
+        tokens = f", of up to {call.tokens_in:,} tokens each" if call.tokens_in else ""
+        console.note(
+            f"This takes about {count(usual, 'call')} to {destination.name}{tokens}, and more for "
+            f"a long cause's sentences. It stops at {most} at most. That may cost money.",
+            "none",
+        )
+        if keyboard.is_person() and not asked.yes and not keyboard.confirm("Go ahead?"):
+            console.note("Nothing was sent.")
+            return 1
+
+    def show_progress() -> None:
+        about = f"about {usual}" if measure.calls <= usual else f"{most} at most"
+        console.show_spinner(f"Leaving out parts: call {measure.calls} of {about} (Ctrl-C stops)")
+
+    measure.on_call = show_progress
+    try:
+        with console.working(f"Trying the request without each of its {count(size, 'part')}"):
+            found = Blame(divided, measure, most)
+            found.find_sentences()
+    except KeyboardInterrupt:
+        console.note(f"Stopped at call {measure.calls}. Nothing was changed.")
+        raise
+    if asked.json:
+        print_json({"id": turn.trace_id, "call": number, "reply": call.reply.text, **_json(found)})
+    else:
+        screen.show(shown_on, turn, number, found)
+    return 0
+
+
+def _checked(turn: Turn, number: int, text: str) -> Call:
+    call = turn.calls[number - 1]
+    if call.failed or not call.reply.text.strip():
+        raise UsageError("That call gave no reply, so there is nothing to blame. Choose another.")
+    if text and not find(call.reply.text, text):
+        others = [n for n, other in enumerate(turn.calls, 1) if find(other.reply.text, text)]
+        advice = "Give words that it has. For why it did not say them, use /why in the chat."
+        if others:
+            advice = f"Try `lessons blame {turn.trace_id[:8]} TEXT --call {others[-1]}`."
+        reply = one_line(call.reply.text, 120)
+        raise UsageError(f'"{one_line(text, 40)}" is not in the reply, "{reply}". {advice}')
+    return call
+
+
+def _ask(destination: Destination, request: Json) -> str:
+    call = destination.send(request)
+    if call.error:
+        raise LessonError(call.error)
+    if call.turns_trimmed or call.cut_by_server:
+        raise LessonError(
+            f"The request does not fit the context of {destination.name}, so more went unread "
+            "than blame left out. Use a model with a longer context."
+        )
+    return call.reply.text
+
+
+def _json(found: Blame) -> Json:
+    parts = [
+        {
+            "messages": part.messages,
+            "text": part.text,
+            "score": round(finding.score, 3),
+            "kind": part.kind,
+            "matters": finding.role,
+            "left_out_with": max(0, len(finding.among) - 1),
+            "sentences": finding.sentences,
+        }
+        for part, finding in found.ranked
+    ]
+    measure = found.measure
+    how = {"text": measure.text, "method": measure.name, "threshold": round(measure.enough, 3)}
+    outcome = {"verdict": found.verdict, "summary": found.summary, "complete": found.complete}
+    return how | outcome | {"calls": measure.calls, "parts": parts}

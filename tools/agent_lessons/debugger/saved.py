@@ -1,0 +1,150 @@
+"""`lessons log`, `lessons show` and `lessons why`."""
+
+from argparse import ArgumentParser, Namespace
+from collections import defaultdict
+from dataclasses import replace
+import json
+from typing import Any
+
+from agent_lessons import catalog, console
+from agent_lessons.cli.arguments import course_settings, on_a_turn, positive, words
+from agent_lessons.console import out
+from agent_lessons.debugger.blame.parts import divide
+from agent_lessons.record.record import Turn
+from agent_lessons.record.session import Session
+from agent_lessons.record.why import why
+from agent_lessons.settings import Settings, checked_name
+from agent_lessons.storage.log import Entry, TurnLog
+from agent_lessons.terminal.chat import Chat
+from agent_lessons.terminal.commands import show_verdict
+from agent_lessons.terminal.layout import say
+from agent_lessons.terminal.screen import status_line
+from agent_lessons.terminal.sent_view import show_raw, show_sent
+from agent_lessons.text import folded, one_line, printable
+from rich.text import Text
+
+ON_A_SCREEN = 20
+SHORT_ID = 8
+
+
+def add_log(parser: ArgumentParser) -> None:
+    parser.add_argument("text", nargs="?", default="", metavar="TEXT", help="only turns with this")
+    parser.add_argument("--lesson", metavar="NN|FILE", help="only this lesson's")
+    parser.add_argument("--session", metavar="NAME", help="only this session's")
+    parser.add_argument("--user", metavar="NAME", help="only this user's")
+    parser.add_argument("--limit", type=positive, metavar="N", help="how many (20; all, as JSON)")
+    parser.add_argument("--json", action="store_true", help="print them as JSON")
+    parser.set_defaults(carry_out=_show_log)
+
+
+def add_show(parser: ArgumentParser) -> None:
+    on_a_turn(parser)
+    parser.add_argument("--raw", action="store_true", help="as the one text that the model read")
+    parser.add_argument("--json", action="store_true", help="print the whole record as JSON")
+    parser.set_defaults(carry_out=_show_turn)
+
+
+def add_why(parser: ArgumentParser) -> None:
+    on_a_turn(parser)
+    parser.add_argument("text", type=words, metavar="TEXT", help="a word that it should have known")
+    parser.set_defaults(carry_out=_show_why)
+
+
+def turn_asked_for(asked: Namespace) -> tuple[Settings, Turn]:
+    """For a command with the arguments of `on_a_turn`."""
+    settings = course_settings()
+    return settings, TurnLog(settings).find(asked.id, _whose(settings, asked.user))
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def _show_log(asked: Namespace) -> int:
+    lesson, settings = asked.lesson and catalog.name_of(asked.lesson), course_settings()
+    text, limit = asked.text, asked.limit or (None if asked.json else ON_A_SCREEN)
+    session = None if asked.session is None else checked_name("--session", asked.session)
+    only = {"lesson": lesson, "session": session, "user_id": _whose(settings, asked.user)}
+    entries = TurnLog(settings).entries(None if text or not limit else limit + 1, **only)
+    if wanted := folded(text):
+        entries = [e for e in entries if wanted in folded(f"{e.said}\n{e.reply}\n{e.error}")]
+    if asked.json:
+        print(json.dumps([entry._asdict() for entry in entries[:limit]]))
+        return 0
+    sessions = defaultdict(list)
+    for entry in entries[:limit]:
+        sessions[entry.lesson, entry.user, entry.session].append(entry)
+    for (name, owner, which), turns in sessions.items():
+        say(out, f"{name} · {owner} · session {which}", "bold")
+        for entry in turns:
+            _print_entry(entry)
+        out.print()
+    if not entries:
+        filtered = text or lesson or session or asked.user
+        console.note("No saved turn matches." if filtered else "No turn is saved yet.")
+    else:
+        older = " --limit N lists older turns." if limit and len(entries) > limit else ""
+        console.note(f"`lessons show {entries[0].id[:SHORT_ID]}` shows what was sent.{older}")
+    return 0
+
+
+def _show_turn(asked: Namespace) -> int:
+    settings, turn = turn_asked_for(asked)
+    if asked.json:
+        print_json(turn.as_json())
+        return 0
+    say(out, f"{turn.lesson} · {turn.user} · session {turn.session} · {_when(turn.time)}", "dim")
+    say(out, f"You> {turn.said}", "bold")
+    if asked.raw:
+        show_raw(turn, settings, out)
+    else:
+        show_sent(turn, out, raw_command="--raw")
+    out.print()
+    for step in turn.steps:
+        say(out, f"  {step.label}: {one_line(step.text, 300)}", "cyan")
+    for text, style in [(turn.reply, "bold"), *((note, "yellow") for note in turn.notes)]:
+        say(out, text, style)
+    say(out, turn.error, "red")
+    say(out, f"{status_line(turn)}\n{turn.link}" if turn.calls else "", "dim")
+    return 0
+
+
+def _show_why(asked: Namespace) -> int:
+    from agent_lessons.storage.store import Store  # it loads Agno, which log and show do without
+
+    settings, turn = turn_asked_for(asked)
+    store = Store(replace(settings, user=turn.user), turn.lesson)
+    is_stored = turn.session in store.session_names()  # otherwise the memories are not its own
+    chat = Chat(
+        settings, Session(turn.lesson, turn.user, turn.session), store if is_stored else None
+    )
+    verdict = why(asked.text, turn, chat.sayings(turn), was_sent_memories(turn))
+    store.close()
+    show_verdict(verdict, out)
+    if verdict.name != "sent" and any(step.kind == "retrieval" for step in turn.steps):
+        say(out, "A search's ranking is not saved. /why in the chat says if a document has it.")
+    return 0
+
+
+def was_sent_memories(turn: Turn) -> bool:
+    parts = (part for call in turn.calls for part in divide(call.request, turn.said).parts)
+    return any(part.kind == "memory" for part in parts)
+
+
+def _whose(settings: Settings, user: str | None) -> str | None:
+    """On a database that others use, one's own turns unless told otherwise."""
+    if user is not None:
+        return checked_name("--user", user)
+    return settings.user if settings.shares_database else None
+
+
+def _print_entry(entry: Entry) -> None:
+    start = f"  {entry.id[:SHORT_ID]}  {_when(entry.time)[5:]}  "
+    width = max(20, out.width - len(start))
+    said, reply = (one_line(printable(t), width) for t in (entry.said, entry.error or entry.reply))
+    out.print(Text.assemble((start, "cyan"), said))
+    out.print(Text(" " * len(start) + reply, "red" if entry.error else "dim"))
+
+
+def _when(time: str) -> str:
+    return time[:16].replace("T", " ")

@@ -1,0 +1,100 @@
+"""The exercises of the third part, lessons 17 to 22."""
+
+import re
+
+from agent_lessons.exercises.scripted import Json, Reply
+from agent_lessons.exercises.tasks import exercise, tool_call
+from agent_lessons.exercises.trial import Trial, expect, expect_in
+
+
+@exercise(
+    "17",
+    "Send at most one passage from each file, so that one long file cannot crowd out the others. "
+    "If three files have a good passage, all three are sent.",
+    "Pick from the whole ranking, before it is cut to MOST. A passage starts with its file's name.",
+)
+def _one_passage_a_file(trial: Trial) -> None:
+    notes = {
+        "long.md": "".join(f"# {n}\nFerry times, line {n}.\n\n" for n in range(5)),
+        "pier.md": "Ferry times hang beside some pier.",
+        "shop.md": "Ferry tickets cost little.",
+    }
+    (folder := trial.home / "notes").mkdir()
+    for name, text in notes.items():
+        (folder / name).write_text(text, encoding="utf-8")
+    sent = trial.run("Ferry times?", flags=["--docs", str(folder)])
+    prompt = sent.system(1) + sent.last(1)
+    expect("the files of the passages sent", list(notes), sorted(re.findall(r"\w+\.md", prompt)))
+
+
+@exercise(
+    "18",
+    'Mask e-mail addresses too, as "[e-mail]", so that they reach neither the model nor a span.',
+    "By the time that reply() runs, the turn's span already has the line.",
+)
+def _masked_address(trial: Trial) -> None:
+    sent = trial.run("Write to ada.b@example.org about 4012 8888 8888 1881 today")
+    masked = "Write to [e-mail] about [card number] today"
+    expect("the line that was sent", masked, sent.last(1))
+    roots = [span.attributes["input.value"] for span in sent.spans if not span.parent_id]
+    expect("the line in the trace", [masked], roots)
+
+
+@exercise(
+    "19",
+    'Add an expert on "sights". A line with the word "museum" goes straight to it, and a plan asks '
+    "all three experts, and gives the Writer all three tips.",
+    "Find what the router, the list of experts and write() all read.",
+)
+def _third_expert(trial: Trial) -> None:
+    def respond(request: Json) -> str:
+        topic = re.search(r"expert on (\w+)", request["messages"][0]["content"])
+        return f"A tip on {topic[1]}." if topic else "Enjoy."
+
+    sent = trial.run("Which museum?", "Plan a day.", respond=respond)
+    expect_in("the system prompt for the museum", "expert on sights", sent.system(1))
+    for topic in ("food", "transport", "sights"):
+        expect_in("the Writer's task", f"A tip on {topic}.", sent.last(len(sent.requests)))
+
+
+@exercise(
+    "20",
+    "Make book_ticket safe to repeat: a city that is already in trip.txt is marked as done, and is "
+    "not booked again.",
+    "After a kill, the to-do list may be behind the file. So ask the file.",
+)
+def _safe_to_repeat(trial: Trial) -> None:
+    plan = Reply(calls=[("write_plan", '{"cities": ["Porto", "Faro"]}')])
+    trial.run("Porto, then Faro", script=[plan, tool_call("book_ticket", city="Porto")])
+    script = [tool_call("book_ticket", city=city) for city in ("Porto", "Faro")]
+    sent = trial.run("In a new session: Porto, then Faro", script=[plan, *script])
+    booked = re.findall("Porto|Faro", (trial.home / "files" / "trip.txt").read_text("utf-8"))
+    expect("the cities in trip.txt", ["Porto", "Faro"], booked)
+    result = sent.last(3).replace("[x] Porto", '"Porto": "done"')  # an older copy's form
+    expect_in("the second result for Porto", '"Porto": "done"', result)
+
+
+@exercise(
+    "21",
+    "Tell the model of every example that fails, and not only the first. Hidden tests stay hidden.",
+    "first_failure() returns too soon. Collect the failures, and look at check.hidden.",
+)
+def _every_failure(trial: Trial) -> None:
+    script = [f"```python\ndef f(n): return {body}\n```" for body in ("0", "2 * n")]
+    told = trial.run("Double it. f(2) == 4; f(5) == 10; f(7) == 14", script=script).last(2)
+    expect("the failures in request 2", ["f(2)", "f(5)"], re.findall(r"f\(\d\)", told))
+
+
+@exercise(
+    "22",
+    "With the key, any caller can delete anyone's session. Refuse every DELETE request, with 405.",
+    "gate() sees each request before AgentOS does.",
+)
+def _no_deleting(trial: Trial) -> None:
+    with trial.served() as served:
+        run = served.say("Hello", "ada", "first")
+        expect("the reply to a POST", "Reply 1.", run.get("content"))
+        for path in (f"/sessions/{run['session_id']}", "/memories/1"):
+            expect(f"the status of DELETE {path}", 405, served.http.delete(path).status_code)
+        listed = served.http.get(served.runs, params={"session_id": run["session_id"]})
+        expect("the status of a GET of the session's runs", 200, listed.status_code)

@@ -1,0 +1,93 @@
+"""`lessons new`: a small project of the learner's own."""
+
+from argparse import ArgumentParser
+import os
+from pathlib import Path
+import re
+import shlex
+import sys
+
+from agent_lessons.catalog import ORIGINALS
+from agent_lessons.kit.errors import UsageError
+from agent_lessons.projects.init import listed_files
+from agent_lessons.settings import quoting
+from agent_lessons.text import printable
+
+TEMPLATE = Path(__file__).parents[1] / "data" / "project-template"
+FILES = ("agent.py", "test_agent.py", "pyproject.toml", ".env.example", ".gitignore", "README.md")
+_PLACEHOLDER = "my-agent"
+_CHATS = {"support-desk": "chat.py"}  # each example, and its script that reads lines
+
+
+def add_new(parser: ArgumentParser) -> None:
+    parser.add_argument("folder", type=Path, metavar="DIR", help="where to write it")
+    parser.add_argument(
+        "--example", choices=list(_CHATS), help="a copy of this whole agent instead"
+    )
+    parser.set_defaults(carry_out=lambda asked: new(asked.folder, asked.example))
+
+
+def new(folder: Path, example: str | None = None) -> int:
+    files = _example(example) if example else _template(_project_name(folder))
+    places = {place for name in files for place in (folder / name).parents}
+    if file := next((place for place in places if place.exists() and not place.is_dir()), None):
+        raise UsageError(f"{file} is a file. Name a folder for the project.")
+    if taken := [name for name in files if os.path.lexists(folder / name)]:
+        raise UsageError(
+            f"{folder} already has {', '.join(taken)}, so nothing was written. Name a new folder."
+        )
+    _write(folder, files)
+    lessons = "uv run lessons" if "UV_RUN_RECURSION_DEPTH" in os.environ else "lessons"
+    chat = folder / (_CHATS[example] if example else "agent.py")
+    print(
+        printable(
+            f"Wrote {len(files)} files to {folder}. They are yours, and do not need the course.\n\n"
+            "Chat with it now, on the course's model and Phoenix:\n"
+            f"  {lessons} watch {_typed(chat)}\n\n"
+            f"{folder / 'README.md'} says how to run it by itself, test it and change it."
+        )
+    )
+    return 0
+
+
+def _template(name: str) -> dict[str, bytes]:
+    texts = {file: (TEMPLATE / file).read_text(encoding="utf-8") for file in FILES}
+    return {file: text.replace(_PLACEHOLDER, name).encode() for file, text in texts.items()}
+
+
+def _example(name: str) -> dict[str, bytes]:
+    """What the manifest lists, and so no database or .env from a run in the course's folder."""
+    source = ORIGINALS / "examples" / name
+    paths = sorted(path for path in listed_files() if path.is_relative_to(source))
+    if not paths:
+        raise UsageError(f"{source} is missing. Get the course again, or use `lessons init`.")
+    return {path.relative_to(source).as_posix(): path.read_bytes() for path in paths}
+
+
+def _write(folder: Path, files: dict[str, bytes]) -> None:
+    """All of the files or none, so that a second try is not refused."""
+    written = []
+    try:
+        for name, content in files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            with (folder / name).open("xb") as copy:
+                written.append(folder / name)
+                copy.write(content)
+    except BaseException:
+        for path in written:
+            path.unlink()
+        raise
+
+
+def _project_name(folder: Path) -> str:
+    """One that pyproject.toml takes. A project cannot have the name of something that it needs."""
+    name = re.sub("[^a-z0-9]+", "-", folder.resolve().name.lower())[:30].strip("-")
+    needed = ("agno", "openai", "pytest", "pydantic", "httpx", "rich", "sqlalchemy")
+    return f"my-{name}" if name in needed else name or _PLACEHOLDER
+
+
+def _typed(path: Path) -> str:
+    text = f".{os.sep}{path}" if str(path).startswith("-") else str(path)
+    if sys.platform != "win32":
+        return shlex.quote(text)
+    return text if re.fullmatch(r"[\w.:\\-]+", text) else quoting.for_powershell(text)
