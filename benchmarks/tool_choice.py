@@ -1,13 +1,8 @@
-"""Whether the local model calls a tool when a turn needs one, and keeps quiet when it does not.
-
-`tuning` reads only each reply's first token, whose logprobs score every bias at once. `held_out`
-scores the replies themselves, with the server's help and without it.
-"""
+"""Whether the local model calls a tool when a turn needs one, and keeps quiet when it does not."""
 
 import argparse
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby
 import json
 from pathlib import Path
 import tomllib
@@ -16,13 +11,9 @@ from typing import Any
 from agent_lessons import console
 from agent_lessons.record.record import Json
 from agent_lessons.services import endpoint
-from agent_lessons.services.models.template import post
-from agent_lessons.services.models.tool_help import TOWARDS_A_CALL, ends_in_a_result
 from agent_lessons.settings import Endpoint, load_settings
 from openai import OpenAI
 
-# A request with these gets what every request gets under LESSONS_TOOL_HELP=off.
-UNHELPED = {"logit_bias": {}, "chat_template_kwargs": {"marks_results": False}}
 WORDS_BEFORE_A_CALL = 16  # in tokens. A reply that talks for longer is taken to be all talk.
 
 
@@ -87,16 +78,7 @@ def bfcl_cases(file: Path, part: str, count: int) -> Iterator[Case]:
             yield Case("BFCL", {"messages": row["question"][0], "tools": tools}, tool)
 
 
-def lead_of_a_call(server: Endpoint, case: Case) -> float:
-    """How far the token that opens a call is ahead of any other. A logprob ignores the bias."""
-    forced = {"logit_bias": dict.fromkeys(TOWARDS_A_CALL, 100), "max_tokens": 1}
-    request = case.request | forced | {"logprobs": True, "top_logprobs": 2}
-    [token] = post(server, "/v1/chat/completions", request)["choices"][0]["logprobs"]["content"]
-    rival = next(other for other in token["top_logprobs"] if other["id"] != token["id"])
-    return float(token["logprob"] - rival["logprob"])
-
-
-def is_right(server: Endpoint, case: Case, options: Json) -> bool:
+def is_right(server: Endpoint, case: Case) -> bool:
     client = OpenAI(base_url=server.url, api_key=server.key, timeout=900)
     words, names, arguments = list[str](), "", ""
     with client.chat.completions.create(
@@ -106,7 +88,6 @@ def is_right(server: Endpoint, case: Case, options: Json) -> bool:
         temperature=0,
         max_tokens=96,
         stream=True,
-        extra_body=options,
     ) as stream:
         for delta in (choice.delta for chunk in stream for choice in chunk.choices):
             words += [delta.content] if delta.content else []
@@ -120,8 +101,7 @@ def is_right(server: Endpoint, case: Case, options: Json) -> bool:
         right = names.split()[:1] == [case.tool] and case.word in arguments.lower()
     else:  # a call that is written as text is no answer either
         right = not names and bool(text.strip()) and '"name"' not in text
-    way = "unhelped" if options else "helped"
-    console.note(f"{'ok  ' if right else 'MISS'} {way}: {case}: {text!r} {names}{arguments}")
+    console.note(f"{'ok  ' if right else 'MISS'} {case}: {text!r} {names}{arguments}")
     return right
 
 
@@ -131,33 +111,10 @@ def row(name: str, scored: Sequence[tuple[Case, bool]]) -> str:
     return f"| {name} | {sum(calls)}/{len(calls)} | {sum(quiet)}/{len(quiet)} |"
 
 
-def tune(server: Endpoint, cases: list[Case]) -> Iterator[str]:
-    leads = []
-    for case in cases:
-        leads.append((case, lead_of_a_call(server, case)))
-        console.note(f"{leads[-1][1]:+6.2f} {case}")
-    for bias in (halves / 2 for halves in range(11)):
-        scored = []
-        for case, lead in leads:
-            needed = 0 if ends_in_a_result(case.request) else -bias
-            scored.append((case, (lead > needed) == bool(case.tool)))
-        yield row(f"A bias of {bias}", scored)
-
-
-def _beginning(case: Case) -> object:
-    return case.request["tools"], case.request["messages"][:-1][:2]
-
-
 def score(server: Endpoint, cases: list[Case]) -> Iterator[str]:
     for source in dict.fromkeys(case.source for case in cases):
         alike = [case for case in cases if case.source == source]
-        scored: dict[str, list[tuple[Case, bool]]] = {"helped": [], "unhelped": []}
-        # Both ways in turn for requests that begin alike, so that the prompt cache serves them.
-        for _, group in groupby(alike, _beginning):
-            neighbours = list(group)
-            for way, options in (("helped", {}), ("unhelped", UNHELPED)):
-                scored[way] += [(case, is_right(server, case, options)) for case in neighbours]
-        yield from (row(f"{source}, {way}", results) for way, results in scored.items())
+        yield row(source, [(case, is_right(server, case)) for case in alike])
 
 
 def main() -> None:
@@ -171,7 +128,7 @@ def main() -> None:
         if options.bfcl:
             cases += bfcl_cases(options.bfcl, options.part, options.count)
         server = endpoint.connect(load_settings(), "openai")
-        lines = list((tune if options.part == "tuning" else score)(server, cases))
+        lines = list(score(server, cases))
         print("| | Calls when it should | Keeps quiet |\n|---|---|---|", *lines, sep="\n")
 
 

@@ -10,8 +10,8 @@ import sys
 
 from agent_lessons.kit.errors import LessonError
 from agent_lessons.record import bodies
-from agent_lessons.services.background import Service, free_port, port_is_taken, started_services
-from agent_lessons.services.models import template
+from agent_lessons.services.background import Service, free_port, started_services
+from agent_lessons.services.models import local_model, template
 from agent_lessons.services.models.machine import check_llama_cpp, check_memory
 from agent_lessons.services.models.model_files import LocalModel
 from agent_lessons.services.models.model_server import MAX_REPLY_TOKENS
@@ -165,15 +165,15 @@ def test_the_template_adds_no_words_and_special_tokens_stay_text(post):
 
 @pytest.mark.slow
 @pytest.mark.xdist_group("model")
-def test_a_helping_server_marks_results_thinks_when_asked_and_keeps_logprobs_true(small):
+def test_smollm3s_template_marks_results_and_thinks_when_asked(small):
     assert small.run("09").status == 0
     path = load_settings().cache / "models" / "SmolLM2-360M-Instruct.gguf"
-    service, port = Service(small.home, "model-helping"), free_port()
-    arguments = [str(path), "helping", str(port), "--template", "thinking", "--tool-help"]
+    service, port = Service(small.home, "model-thinking"), free_port()
+    arguments = [str(path), "thinking", str(port), "--template", "thinking"]
     module = "agent_lessons.services.models.model_server"
-    service.start(module, arguments, {"LESSONS_MODEL_KEY": "key"}, port=port, label="helping")
-    until(lambda: port_is_taken(port), service.last_words, 300)
-    server = Endpoint(f"http://127.0.0.1:{port}/v1", "key", "helping")
+    service.start(module, arguments, {"LESSONS_MODEL_KEY": "key"}, port=port, label="thinking")
+    until(lambda: local_model._is_ready(service.running()), service.last_words, 300)
+    server = Endpoint(f"http://127.0.0.1:{port}/v1", "key", "thinking")
     assert httpx2.post(f"{server.url}/chat/completions", json={"messages": []}).status_code == 401
 
     results = [{"role": "tool", "content": text} for text in ("27 euros", '{"fare": 27}')]
@@ -188,13 +188,6 @@ def test_a_helping_server_marks_results_thinks_when_asked_and_keeps_logprobs_tru
     for effort, ending in (("low", "<think>\n"), ("none", "</think>\n")):
         text = template.prompt(server, request | {"reasoning_effort": effort})
         assert (text.endswith(ending), "Mode: /think" in text) == (True, effort == "low")
-
-    def first_token(bias):
-        body = {"prompt": "red", "n_predict": 1, "n_probs": 1, "grammar": "root ::= <[500]>"}
-        body |= {"logit_bias": {"500": bias}, "cache_prompt": False}
-        return template.post(server, "/completion", body)["completion_probabilities"]
-
-    assert first_token(10) == first_token(0)
 
 
 @pytest.mark.slow

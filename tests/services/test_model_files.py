@@ -86,23 +86,6 @@ def test_the_download_and_the_conversion_are_the_same_quantisation():
         assert not recipe.ready or recipe.quantisation in recipe.ready.upper()
 
 
-@pytest.mark.parametrize("name", ["SmolLM3-3B.gguf", "SmolLM3-3B-Q8_0.gguf"])
-def test_an_earlier_releases_file_is_used_until_the_new_one_is_asked_for(
-    hub, choose, tmp_path, name
-):
-    earlier = tmp_path / "models" / name
-    earlier.parent.mkdir()
-    earlier.write_bytes(b"old")
-    earlier.with_suffix(".sha256").write_text(hashlib.sha256(b"old").hexdigest())
-    model_files.ensure_file(choose())
-    assert (choose().path, choose().needs_tool_help, hub.served) == (earlier, True, [])
-    assert f"LESSONS_LOCAL_MODEL={DEFAULT_LOCAL_MODEL}:Q4_K_M" in choose().advice
-
-    model_files.ensure_file(choose(":Q4_K_M"))
-    assert (choose().path.read_bytes(), choose().advice) == (WEIGHTS, "")
-    assert earlier.read_bytes() == b"old"
-
-
 def test_the_8_bit_file_stands_in_for_a_default_that_cannot_be_had(hub, choose, monkeypatch):
     hub.files = {READY.replace("Q4_K_M", "Q8_0"): WEIGHTS}
     monkeypatch.setattr(convert, "k_quantiser", lambda: None)

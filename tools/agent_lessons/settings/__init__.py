@@ -37,7 +37,6 @@ NAMES = (
     "LESSONS_CACHE",
     "LESSONS_LOCAL_MODEL",
     "LESSONS_TIMEOUT",
-    "LESSONS_TOOL_HELP",
     "LESSONS_USER",
 )
 DEFAULT_LOCAL_MODEL = "HuggingFaceTB/SmolLM3-3B"
@@ -48,7 +47,6 @@ MAX_NAME_LENGTH = 200
 class Settings:
     endpoints: Endpoints  # an API that is missing here uses the local model
     local_model: str
-    tool_help: bool
     embedder: Endpoint | None  # None for the local embedding model
     timeout: int | None
     phoenix_url: str
@@ -96,7 +94,6 @@ def load_settings(lesson_folder: Path | None = None) -> Settings:
     return Settings(
         endpoints=Endpoints(values),
         local_model=values.get("LESSONS_LOCAL_MODEL", DEFAULT_LOCAL_MODEL),
-        tool_help=_is_on(values, "LESSONS_TOOL_HELP"),
         embedder=_embedder(values),
         timeout=_number(values, "LESSONS_TIMEOUT", 86400),
         phoenix_url=addresses.root_url(
@@ -179,13 +176,6 @@ def _number(values: Mapping[str, str], name: str, most: int) -> int | None:
     if not re.fullmatch("[0-9]{1,9}", values[name]) or not 0 < int(values[name]) <= most:
         raise UsageError(f"{name} must be a whole number from 1 to {most}. Correct or remove it.")
     return int(values[name])
-
-
-def _is_on(values: Mapping[str, str], name: str) -> bool:
-    value = values.get(name, "on").lower()
-    if value not in ("on", "off"):
-        raise UsageError(f"{name} must be on or off. Correct or remove it.")
-    return value == "on"
 
 
 def _login() -> str:

@@ -1,6 +1,5 @@
 """Starts the local model's server, or finds the one that is already warm."""
 
-from contextlib import suppress
 import secrets
 import time
 
@@ -17,10 +16,8 @@ from agent_lessons.services.models.model_files import (
 from agent_lessons.settings import Endpoint, Settings
 from agent_lessons.text import keep_secret
 import httpx2
-import psutil
 
 _LOAD_SECONDS = 300
-_TOOL_HELP = "--tool-help"
 
 
 def service_for(settings: Settings, model: LocalModel | None = None) -> Service:
@@ -31,12 +28,7 @@ def ensure_running(settings: Settings, model: LocalModel | None = None) -> Endpo
     """Return the endpoint of `model`, or else of the chat model, once it is ready to answer."""
     model = model or chosen_model(settings)
     service = service_for(settings, model)
-    helps = settings.tool_help and model.needs_tool_help
     running = service.running()
-    if running and _is_helping(running) != helps:
-        console.note(f"Starting {model.name} again, with tool help {'on' if helps else 'off'}.")
-        service.stop()
-        running = None
     if not running:
         check_llama_cpp()  # before gigabytes are downloaded for it
         try:
@@ -47,7 +39,7 @@ def ensure_running(settings: Settings, model: LocalModel | None = None) -> Endpo
             console.note(f"{model.name} cannot be had here, so {model.otherwise.name} stands in.")
             return ensure_running(settings, model.otherwise)
         with service.lock():
-            running = service.running() or _start(service, model, helps)
+            running = service.running() or _start(service, model)
     keep_secret(running.key)
     if not _is_ready(running):
         with console.working(f"Loading {model.name}"):
@@ -55,15 +47,7 @@ def ensure_running(settings: Settings, model: LocalModel | None = None) -> Endpo
     return Endpoint(f"http://127.0.0.1:{running.port}/v1", running.key, model.name)
 
 
-def _is_helping(running: Running) -> bool:
-    with suppress(psutil.Error):
-        return _TOOL_HELP in psutil.Process(running.pid).cmdline()
-    return False
-
-
-def _start(service: Service, model: LocalModel, helps: bool) -> Running:
-    if model.advice:
-        console.note(model.advice)
+def _start(service: Service, model: LocalModel) -> Running:
     check_memory(model)
     # The same port and key as last time, so that a lesson that is still open carries on.
     last = service.last_started()
@@ -74,8 +58,6 @@ def _start(service: Service, model: LocalModel, helps: bool) -> Running:
         arguments += ["--embed"]
     elif model.recipe:
         arguments += ["--template", "thinking" if model.recipe.thinks else "plain"]
-    if helps:
-        arguments += [_TOOL_HELP]
     return service.start(
         "agent_lessons.services.models.model_server",
         arguments,

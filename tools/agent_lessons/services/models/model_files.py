@@ -55,7 +55,6 @@ class LocalModel:
     path: Path
     hub_gguf: str = ""  # owner/repo/file.gguf, if there is one to download
     recipe: Recipe | None = None  # set for a supported model
-    advice: str = ""  # for whoever starts it
     embeds: bool = False  # it gives vectors, and does not chat
     otherwise: "LocalModel | None" = None  # if this one can be neither downloaded nor converted
 
@@ -63,11 +62,6 @@ class LocalModel:
     def is_ours(self) -> bool:
         """Whether the course fetches and checks the file, which it does not for a learner's own."""
         return bool(self.hub_gguf or self.recipe)
-
-    @property
-    def needs_tool_help(self) -> bool:
-        """The help is a token and an amount, and both are SmolLM3's."""
-        return bool(self.recipe and self.recipe.repo == _SMOLLM3)
 
     @property
     def key(self) -> str:
@@ -78,7 +72,7 @@ def chosen_model(settings: Settings) -> LocalModel:
     """What LESSONS_LOCAL_MODEL names. Nothing is downloaded."""
     value, models = settings.local_model, settings.cache / "models"
     if value == _SMOLLM3:
-        return _default(models)
+        return replace(_supported(SMALLER, models), otherwise=_supported(LARGER, models))
     if value in SUPPORTED:
         return _supported(value, models)
     path = Path(value).expanduser()
@@ -101,19 +95,6 @@ def embedding_model(settings: Settings) -> LocalModel:
 def _supported(value: str, models: Path) -> LocalModel:
     name, recipe = value.split("/")[1].replace(":", "-"), SUPPORTED[value]
     return LocalModel(name, models / f"{name}.gguf", recipe.ready, recipe)
-
-
-def _default(models: Path) -> LocalModel:
-    """The 4-bit file, unless all that is here is an earlier release's, which saves a download."""
-    default, larger = _supported(SMALLER, models), _supported(LARGER, models)
-    oldest = replace(default, name="SmolLM3-3B", path=models / "SmolLM3-3B.gguf")
-    how = f"a download of 1.9 GB, set LESSONS_LOCAL_MODEL={SMALLER}."
-    if not default.path.exists():
-        for earlier, gain in ((larger, "smaller and quicker"), (oldest, "newer")):
-            if earlier.path.exists():
-                advice = f"This is the model file that you already have. For a {gain} one, {how}"
-                return replace(earlier, advice=advice)
-    return replace(default, otherwise=larger)
 
 
 def ensure_file(model: LocalModel) -> None:

@@ -4,7 +4,6 @@ import argparse
 import json
 import os
 from pathlib import Path
-from threading import Thread
 import time
 import urllib.request
 
@@ -36,7 +35,6 @@ def main() -> None:
         parser.add_argument(name)
     parser.add_argument("--template", choices=["thinking", "plain"])
     parser.add_argument("--embed", action="store_true")
-    parser.add_argument("--tool-help", action="store_true")
     parser.add_argument("--threads", type=int, default=thread_count())
     parser.add_argument("--idle-seconds", type=float, default=IDLE_SECONDS)
     options = parser.parse_args()
@@ -54,7 +52,7 @@ def main() -> None:
     params.load_mode = xllamacpp.llama_load_mode.LLAMA_LOAD_MODE_NONE
     params.model_alias = {options.name}
     params.hostnames = ["127.0.0.1"]
-    params.port = 0 if options.tool_help else int(options.port)  # 0 is any that is free
+    params.port = int(options.port)
     # Any web page may call loopback. It does not have the key, and CORS lets it read nothing.
     params.api_keys = [key]
     params.cors_origins, params.cors_origins_explicit = f"http://127.0.0.1:{options.port}", True
@@ -65,7 +63,6 @@ def main() -> None:
     params.sampling.temp = 0.2
     if options.template:
         params.chat_template = chat_template(thinks=options.template == "thinking")
-    params.default_template_kwargs = {"marks_results": json.dumps(options.tool_help)}
     # Guess that text which repeats the prompt goes on as it did there, and check the guess in one
     # pass. The server gives guessed tokens a false logprob of 0, but guesses none for n_predict=2.
     guessing = xllamacpp.common_speculative_type.COMMON_SPECULATIVE_TYPE_NGRAM_SIMPLE
@@ -77,32 +74,10 @@ def main() -> None:
     else:
         params.speculative.types = [guessing]
     server = xllamacpp.Server(params)
-    if options.tool_help:
-        where = [server.listening_address, key, int(options.port)]
-        Thread(target=_serve_help, args=where, daemon=True).start()
 
     _wait_until_idle(server.listening_address, key, options.idle_seconds)
     print("Idle for a long time, so leaving. The next lesson starts the model again.", flush=True)
     os._exit(0)  # the server's threads have no way to be stopped
-
-
-def _serve_help(address: str, key: str, port: int) -> None:
-    from agent_lessons.services.models.tool_help import in_front_of
-    import uvicorn
-
-    try:
-        app = in_front_of(address, key)
-        uvicorn.run(
-            app,
-            host="127.0.0.1",
-            port=port,
-            lifespan="off",
-            ws="none",
-            log_level="error",
-            server_header=False,
-        )
-    finally:
-        os._exit(1)  # it could not listen, and nobody can reach the model without it
 
 
 def _wait_until_idle(url: str, key: str, idle_seconds: float) -> None:
