@@ -23,7 +23,8 @@ from typing import IO
 
 from agent_lessons import catalog, console
 from agent_lessons.catalog import LessonFile
-from agent_lessons.debugger.child import NEW_SESSION, DrivenLesson, ServedLesson
+from agent_lessons.debugger.child import NEW_SESSION, DrivenLesson
+from agent_lessons.debugger.served import ServedLesson
 from agent_lessons.exercises.scripted import Server
 from agent_lessons.kit.errors import LessonError
 from agent_lessons.record.record import Turn

@@ -23,7 +23,8 @@ import time
 
 from agent_lessons import catalog
 from agent_lessons.cli.arguments import course_settings
-from agent_lessons.debugger.child import DrivenLesson, LessonStoppedError, ServedLesson
+from agent_lessons.debugger.child import DrivenLesson, LessonStoppedError
+from agent_lessons.debugger.served import ServedLesson
 from agent_lessons.record.record import Json, Turn
 from agent_lessons.services import endpoint
 from agent_lessons.services.models import template

@@ -6,7 +6,7 @@ import signal
 import threading
 
 from agent_lessons.agno_support.effects import NOT_RUN
-from agent_lessons.debugger.child import ServedLesson
+from agent_lessons.debugger.served import ServedLesson
 from agent_lessons.exercises.scripted import Reply
 from agent_lessons.record.open_turn import UNKNOWN
 from harness import Terminal, call, path_of, posix_only, said, until

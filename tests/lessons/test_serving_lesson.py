@@ -10,7 +10,7 @@ import signal
 import subprocess
 import threading
 
-from agent_lessons.debugger.child import ServedLesson
+from agent_lessons.debugger.served import ServedLesson
 from agent_lessons.exercises.scripted import Reply
 from harness import call, of_kind, path_of, posix_only, roots, said, until
 import httpx2

@@ -3,7 +3,7 @@
 import json
 import signal
 
-from agent_lessons.debugger.child import ServedLesson
+from agent_lessons.debugger.served import ServedLesson
 from agent_lessons.exercises.scripted import Reply
 from harness import (
     ROOT,

@@ -4,7 +4,7 @@ import json
 import random
 
 from agent_lessons import catalog
-from agent_lessons.debugger.child import ServedLesson
+from agent_lessons.debugger.served import ServedLesson
 from harness import call, path_of, said, system_of, text_of
 import pytest
 

@@ -5,7 +5,7 @@ from datetime import datetime
 import json
 import sqlite3
 
-from agent_lessons.debugger.child import ServedLesson
+from agent_lessons.debugger.served import ServedLesson
 from harness import facts, posix_only, said, system_of
 import pytest
 from releases import FOLDERS, SECOND, approve, lesson_of, lines_of, plan_and_book

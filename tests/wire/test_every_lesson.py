@@ -4,7 +4,7 @@ import ast
 import json
 
 from agent_lessons import catalog
-from agent_lessons.debugger.child import ServedLesson
+from agent_lessons.debugger.served import ServedLesson
 from agent_lessons.exercises.scripted import Reply
 from harness import text_of
 from providers import PROFILES, use

@@ -1,7 +1,7 @@
-"""Runs a file in a process of its own, with a time limit, and talks to it by pipe or by HTTP."""
+"""Runs a file in a process of its own, with a time limit, and talks to it by pipe."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 import json
 import os
 from pathlib import Path
@@ -13,14 +13,12 @@ import sys
 import threading
 import time
 from typing import IO, Any, Self
-from urllib.parse import parse_qsl
 
 from agent_lessons import console
 from agent_lessons.kit.errors import LessonError
 from agent_lessons.record.record import Turn
 from agent_lessons.terminal.json_lines import RECORD_PREFIX, Orders
 from agent_lessons.text import one_line
-import httpx2
 import psutil
 from pydantic import TypeAdapter
 
@@ -216,48 +214,3 @@ class DrivenLesson:
                     self.close()
                     return turn
         raise LessonStoppedError(self._path, child.wait())
-
-
-class ServedLesson:
-    """Starts a lesson that serves, on a free port, and calls it as its chat page does."""
-
-    def __init__(
-        self,
-        path: Path,
-        environment: Mapping[str, str],
-        stderr: IO[bytes] | None = None,
-        port: int = 0,
-        time_limit: float = TIME_TO_START,
-    ) -> None:
-        command = [str(path), "--port", str(port)]
-        with ExitStack() as stack:
-            child = Child(path, command, time_limit, env=environment, stderr=stderr)
-            self.process, self.printed = stack.enter_context(child).process, ""
-            for line in child.lines():
-                self.printed += line.rstrip() + "\n"
-                if found := re.search(r"(http\S+)/chat#(\S+)", line):
-                    break
-            else:
-                raise LessonError(f"{path.name} stopped before it served. Run it to see why.")
-            self.link, self.url, fields = found[0], found[1], dict(parse_qsl(found[2]))
-            self.runs = f"/agents/{fields['agent']}/runs"
-            key = {"Authorization": f"Bearer {fields['key']}"}
-            http = httpx2.Client(
-                base_url=self.url, headers=key, timeout=time_limit, trust_env=False
-            )
-            self.http = stack.enter_context(http)
-            self._running = stack.pop_all()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
-        self._running.close()
-        if isinstance(error, httpx2.TransportError):
-            raise LessonError("The lesson stopped answering. Run it to see why.") from None
-
-    def say(self, message: str, user: str, session: str) -> dict[str, Any]:
-        """The run, as AgentOS gives it. For a refusal, only its words, as the content."""
-        fields = {"message": message, "user_id": user, "session_id": session, "stream": "false"}
-        answer = self.http.post(self.runs, data=fields)
-        return dict(answer.json()) if answer.is_success else {"content": answer.text}

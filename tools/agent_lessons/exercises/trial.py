@@ -8,7 +8,8 @@ import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from agent_lessons.debugger.child import Child, ServedLesson
+from agent_lessons.debugger.child import Child
+from agent_lessons.debugger.served import ServedLesson
 from agent_lessons.exercises.experiments import ExperimentServer
 from agent_lessons.exercises.scripted import Json, Reply, Server, Span, without_settings
 from agent_lessons.kit.errors import LessonError
