@@ -22,12 +22,12 @@ import threading
 import time
 
 from agent_lessons import catalog
-from agent_lessons.cli.arguments import course_settings
 from agent_lessons.debugger.child import DrivenLesson, LessonStoppedError
 from agent_lessons.debugger.served import ServedLesson
 from agent_lessons.record.record import Json, Turn
 from agent_lessons.services import endpoint
 from agent_lessons.services.models import template
+from agent_lessons.settings.course import course_settings
 from agent_lessons.storage.log import TurnLog
 from agent_lessons.terminal.json_lines import Orders
 from transcript_blocks import SAVED, fill_the_book

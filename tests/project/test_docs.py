@@ -24,7 +24,8 @@ def text_of(page):
 def test_every_lessons_command_parses(page):
     for command in re.findall(r"(?:`|^|uv run )lessons ([a-z]+[^`\n#]*)", text_of(page), re.M):
         arguments = shlex.split(command)
-        assert main._parser().parse_args(arguments).command == arguments[0]
+        function, _ = main._COMMANDS[arguments[0]]
+        assert main._parser().parse_args(arguments).function == function
 
 
 @each_page

@@ -1,93 +1,81 @@
-"""The `lessons` command. The scripts in tools/ come through here too.
-
-A command's module has a function `add_NAME(parser)`, which adds its arguments and sets `carry_out`.
-"""
+"""The `lessons` command. The scripts in tools/ come through here too."""
 
 import argparse
 from collections.abc import Sequence
-from importlib import import_module
 from importlib.metadata import version
+from pkgutil import resolve_name
 import sys
-from typing import Any
 
 from agent_lessons import console
+from agent_lessons.cli import arguments
 from agent_lessons.terminal import signals
 
-# Under each heading of --help: a command's name, its module, and what it does.
+# Under each heading of --help: a command, and what it does.
+_HELP = {
+    "learn": {
+        "run": "run a lesson",
+        "diff": "show the code that changes between two lessons",
+        "exercise": "copy a lesson, project or case into exercises/, to do",
+        "check": "check an exercise by what it sends: offline and free",
+        "solution": "show an exercise's answer as a diff, and why",
+        "init": "write an editable copy of the course; never overwrites",
+    },
+    "inspect": {
+        "compare": "put the same turns through two lessons, side by side",
+        "log": "list saved turns, newest first",
+        "show": "show every request of a saved turn",
+        "why": "say why the model did not know something, in a saved turn",
+        "replay": "send a saved call again, with a change",
+        "blame": "find what in a request caused the reply",
+        "keep": "keep a conversation as a test case",
+        "test": "run the kept cases through a lesson, or a script that reads lines",
+    },
+    "build": {
+        "new": "start a project of your own, which does not need the course",
+        "watch": "run any Python script, and record its calls to a model",
+        "env": "print the settings that lead to the model and Phoenix",
+    },
+    "look after": {
+        "doctor": "check the settings, the model, Phoenix, the database and the disk",
+        "up": "start Phoenix and the local model, and wait for them",
+        "status": "say what is running",
+        "down": "stop what the course started",
+        "reset": "remove the course's conversations, memories, log and traces",
+    },
+}
+# Each command's function and arguments. Only the chosen one is imported, so --help is quick.
 _COMMANDS = {
-    "learn": [
-        ("run", "upkeep.overview", "run a lesson"),
-        ("diff", "upkeep.overview", "show the code that changes between two lessons"),
-        ("exercise", "exercises.practice", "copy a lesson, project or case into exercises/, to do"),
-        ("check", "exercises.practice", "check an exercise by what it sends: offline and free"),
-        ("solution", "exercises.practice", "show an exercise's answer as a diff, and why"),
-        ("init", "projects.init", "write an editable copy of the course; never overwrites"),
-    ],
-    "inspect": [
-        (
-            "compare",
-            "debugger.compare.command",
-            "put the same turns through two lessons, side by side",
-        ),
-        ("log", "debugger.saved", "list saved turns, newest first"),
-        ("show", "debugger.saved", "show every request of a saved turn"),
-        ("why", "debugger.saved", "say why the model did not know something, in a saved turn"),
-        ("replay", "debugger.replay.command", "send a saved call again, with a change"),
-        ("blame", "debugger.blame.command", "find what in a request caused the reply"),
-        ("keep", "debugger.cases.keep", "keep a conversation as a test case"),
-        (
-            "test",
-            "debugger.cases.run",
-            "run the kept cases through a lesson, or a script that reads lines",
-        ),
-    ],
-    "build": [
-        ("new", "projects.new", "start a project of your own, which does not need the course"),
-        (
-            "watch",
-            "debugger.watch.command",
-            "run any Python script, and record its calls to a model",
-        ),
-        ("env", "upkeep.env", "print the settings that lead to the model and Phoenix"),
-    ],
-    "look after": [
-        (
-            "doctor",
-            "upkeep.doctor.command",
-            "check the settings, the model, Phoenix, the database and the disk",
-        ),
-        (
-            "up",
-            "upkeep.background_services",
-            "start Phoenix and the local model, and wait for them",
-        ),
-        ("status", "upkeep.background_services", "say what is running"),
-        ("down", "upkeep.background_services", "stop what the course started"),
-        ("reset", "upkeep.reset", "remove the course's conversations, memories, log and traces"),
-    ],
+    "run": ("upkeep.overview:run", arguments.run),
+    "diff": ("upkeep.overview:show_diff", arguments.diff),
+    "exercise": ("exercises.practice:hand_out", arguments.exercise),
+    "check": ("exercises.practice:check", arguments.check),
+    "solution": ("exercises.practice:show_solution", arguments.exercise),
+    "init": ("projects.init:init", arguments.folder),
+    "compare": ("debugger.compare.command:compare", arguments.compare),
+    "log": ("debugger.saved:show_log", arguments.log),
+    "show": ("debugger.saved:show_turn", arguments.show),
+    "why": ("debugger.saved:show_why", arguments.why),
+    "replay": ("debugger.replay.command:replay", arguments.replay),
+    "blame": ("debugger.blame.command:blame", arguments.blame),
+    "keep": ("debugger.cases.keep:keep", arguments.keep),
+    "test": ("debugger.cases.run:run_cases", arguments.test),
+    "new": ("projects.new:new", arguments.new),
+    "watch": ("debugger.watch.command:watch", arguments.watch),
+    "env": ("upkeep.env:print_settings", arguments.env),
+    "doctor": ("upkeep.doctor.command:doctor", None),
+    "up": ("upkeep.background_services:up", None),
+    "status": ("upkeep.background_services:status", None),
+    "down": ("upkeep.background_services:down", None),
+    "reset": ("upkeep.reset:reset", arguments.reset),
 }
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
+def main(words: Sequence[str] | None = None) -> None:
     with console.named_errors(), signals.handled():
-        asked = _parser().parse_args(arguments)
-        status = (
-            asked.carry_out(asked) if asked.command else _module("upkeep.overview").show_course()
-        )
+        asked = vars(_parser().parse_args(words))
+        function = resolve_name(f"agent_lessons.{asked.pop('function')}")
+        status = function(**asked)
     sys.exit(status)
-
-
-def _module(name: str) -> Any:
-    return import_module(f"agent_lessons.{name}")
-
-
-class _CommandParser(argparse.ArgumentParser):
-    """Imports its command only once that is chosen, so that `lessons --help` is quick."""
-
-    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
-        module, name = self.get_default("module"), self.get_default("command")
-        getattr(_module(module), f"add_{name}")(self)
-        return super().parse_known_args(args, namespace)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -100,15 +88,17 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "--version", action="version", version=f"lessons {version('agent-lessons')}"
     )
-    parser.set_defaults(command=None)
-    commands = parser.add_subparsers(
-        prog="lessons", metavar="COMMAND", help=argparse.SUPPRESS, parser_class=_CommandParser
-    )
+    parser.set_defaults(function="upkeep.overview:show_course")
+    commands = parser.add_subparsers(prog="lessons", metavar="COMMAND", help=argparse.SUPPRESS)
     lines = []
-    for heading, rows in _COMMANDS.items():
+    for heading, rows in _HELP.items():
         lines += ["", f"{heading}:"]
-        for name, module, does in rows:
+        for name, does in rows.items():
             lines.append(f"  {name:10}{does}")
-            commands.add_parser(name, description=does).set_defaults(command=name, module=module)
+            function, add_arguments = _COMMANDS[name]
+            command = commands.add_parser(name, description=does)
+            command.set_defaults(function=function)
+            if add_arguments:
+                add_arguments(command)
     parser.epilog = "\n".join(lines[1:])
     return parser

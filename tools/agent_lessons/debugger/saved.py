@@ -1,19 +1,18 @@
 """`lessons log`, `lessons show` and `lessons why`."""
 
-from argparse import ArgumentParser, Namespace
 from collections import defaultdict
 from dataclasses import replace
 import json
 from typing import Any
 
 from agent_lessons import catalog, console
-from agent_lessons.cli.arguments import course_settings, on_a_turn, positive, words
 from agent_lessons.console import out
 from agent_lessons.debugger.blame.parts import divide
 from agent_lessons.record.record import Turn
 from agent_lessons.record.session import Session
 from agent_lessons.record.why import why
 from agent_lessons.settings import Settings, checked_name
+from agent_lessons.settings.course import course_settings
 from agent_lessons.storage.log import Entry, TurnLog
 from agent_lessons.terminal.chat import Chat
 from agent_lessons.terminal.commands import show_verdict
@@ -27,48 +26,31 @@ ON_A_SCREEN = 20
 SHORT_ID = 8
 
 
-def add_log(parser: ArgumentParser) -> None:
-    parser.add_argument("text", nargs="?", default="", metavar="TEXT", help="only turns with this")
-    parser.add_argument("--lesson", metavar="NN|FILE", help="only this lesson's")
-    parser.add_argument("--session", metavar="NAME", help="only this session's")
-    parser.add_argument("--user", metavar="NAME", help="only this user's")
-    parser.add_argument("--limit", type=positive, metavar="N", help="how many (20; all, as JSON)")
-    parser.add_argument("--json", action="store_true", help="print them as JSON")
-    parser.set_defaults(carry_out=_show_log)
-
-
-def add_show(parser: ArgumentParser) -> None:
-    on_a_turn(parser)
-    parser.add_argument("--raw", action="store_true", help="as the one text that the model read")
-    parser.add_argument("--json", action="store_true", help="print the whole record as JSON")
-    parser.set_defaults(carry_out=_show_turn)
-
-
-def add_why(parser: ArgumentParser) -> None:
-    on_a_turn(parser)
-    parser.add_argument("text", type=words, metavar="TEXT", help="a word that it should have known")
-    parser.set_defaults(carry_out=_show_why)
-
-
-def turn_asked_for(asked: Namespace) -> tuple[Settings, Turn]:
-    """For a command with the arguments of `on_a_turn`."""
+def saved_turn(which: str, user: str | None) -> tuple[Settings, Turn]:
     settings = course_settings()
-    return settings, TurnLog(settings).find(asked.id, _whose(settings, asked.user))
+    return settings, TurnLog(settings).find(which, _whose(settings, user))
 
 
 def print_json(value: Any) -> None:
     print(json.dumps(value, indent=2))
 
 
-def _show_log(asked: Namespace) -> int:
-    lesson, settings = asked.lesson and catalog.name_of(asked.lesson), course_settings()
-    text, limit = asked.text, asked.limit or (None if asked.json else ON_A_SCREEN)
-    session = None if asked.session is None else checked_name("--session", asked.session)
-    only = {"lesson": lesson, "session": session, "user_id": _whose(settings, asked.user)}
+def show_log(
+    text: str,
+    lesson: str | None,
+    session: str | None,
+    user: str | None,
+    limit: int | None,
+    as_json: bool,
+) -> int:
+    lesson, settings = lesson and catalog.name_of(lesson), course_settings()
+    limit = limit or (None if as_json else ON_A_SCREEN)
+    session = None if session is None else checked_name("--session", session)
+    only = {"lesson": lesson, "session": session, "user_id": _whose(settings, user)}
     entries = TurnLog(settings).entries(None if text or not limit else limit + 1, **only)
     if wanted := folded(text):
         entries = [e for e in entries if wanted in folded(f"{e.said}\n{e.reply}\n{e.error}")]
-    if asked.json:
+    if as_json:
         print(json.dumps([entry._asdict() for entry in entries[:limit]]))
         return 0
     sessions = defaultdict(list)
@@ -80,7 +62,7 @@ def _show_log(asked: Namespace) -> int:
             _print_entry(entry)
         out.print()
     if not entries:
-        filtered = text or lesson or session or asked.user
+        filtered = text or lesson or session or user
         console.note("No saved turn matches." if filtered else "No turn is saved yet.")
     else:
         older = " --limit N lists older turns." if limit and len(entries) > limit else ""
@@ -88,14 +70,14 @@ def _show_log(asked: Namespace) -> int:
     return 0
 
 
-def _show_turn(asked: Namespace) -> int:
-    settings, turn = turn_asked_for(asked)
-    if asked.json:
+def show_turn(which: str, user: str | None, raw: bool, as_json: bool) -> int:
+    settings, turn = saved_turn(which, user)
+    if as_json:
         print_json(turn.as_json())
         return 0
     say(out, f"{turn.lesson} · {turn.user} · session {turn.session} · {_when(turn.time)}", "dim")
     say(out, f"You> {turn.said}", "bold")
-    if asked.raw:
+    if raw:
         show_raw(turn, settings, out)
     else:
         show_sent(turn, out, raw_command="--raw")
@@ -109,16 +91,16 @@ def _show_turn(asked: Namespace) -> int:
     return 0
 
 
-def _show_why(asked: Namespace) -> int:
+def show_why(which: str, user: str | None, text: str) -> int:
     from agent_lessons.storage.store import Store  # it loads Agno, which log and show do without
 
-    settings, turn = turn_asked_for(asked)
+    settings, turn = saved_turn(which, user)
     store = Store(replace(settings, user=turn.user), turn.lesson)
     is_stored = turn.session in store.session_names()  # otherwise the memories are not its own
     chat = Chat(
         settings, Session(turn.lesson, turn.user, turn.session), store if is_stored else None
     )
-    verdict = why(asked.text, turn, chat.sayings(turn), was_sent_memories(turn))
+    verdict = why(text, turn, chat.sayings(turn), was_sent_memories(turn))
     store.close()
     show_verdict(verdict, out)
     if verdict.name != "sent" and any(step.kind == "retrieval" for step in turn.steps):

@@ -1,6 +1,5 @@
 """`lessons exercise`, `lessons check` and `lessons solution`."""
 
-from argparse import ArgumentParser
 from contextlib import suppress
 import os
 from pathlib import Path
@@ -8,7 +7,6 @@ import textwrap
 
 from agent_lessons import catalog, console
 from agent_lessons.catalog import LessonFile
-from agent_lessons.cli.arguments import course_settings
 from agent_lessons.console import out
 from agent_lessons.docstring import COMMAND
 from agent_lessons.exercises import (  # noqa: F401 (each adds to EXERCISES)
@@ -21,7 +19,7 @@ from agent_lessons.exercises.answers import answers, edited
 from agent_lessons.exercises.tasks import EXERCISES, Exercise
 from agent_lessons.exercises.trial import MismatchError, trial_of
 from agent_lessons.kit.errors import LessonError, UsageError
-from agent_lessons.settings import Settings
+from agent_lessons.settings.course import course_settings
 from agent_lessons.storage import progress
 from agent_lessons.text import printable
 from agent_lessons.upkeep.overview import print_diff
@@ -29,23 +27,6 @@ from rich.table import Table
 from rich.text import Text
 
 FOLDER = Path("exercises")
-_WHICH = "a lesson's number, a project (p1 to p4), or a case to crack (c1 to c5)"
-
-
-def add_exercise(parser: ArgumentParser) -> None:
-    parser.add_argument("lesson", metavar="NN", help=_WHICH)
-    parser.set_defaults(carry_out=lambda asked: hand_out(asked.lesson))
-
-
-def add_check(parser: ArgumentParser) -> None:
-    parser.add_argument("lesson", metavar="NN", help=_WHICH)
-    parser.add_argument("file", nargs="?", type=Path, metavar="FILE", help="if not in exercises/")
-    parser.set_defaults(carry_out=lambda asked: check(asked.lesson, asked.file, course_settings()))
-
-
-def add_solution(parser: ArgumentParser) -> None:
-    parser.add_argument("lesson", metavar="NN", help=_WHICH)
-    parser.set_defaults(carry_out=lambda asked: show_solution(asked.lesson))
 
 
 def hand_out(number: str) -> int:
@@ -63,7 +44,8 @@ def hand_out(number: str) -> int:
     return 0
 
 
-def check(number: str, file: Path | None, settings: Settings) -> int:
+def check(number: str, file: Path | None) -> int:
+    settings = course_settings()
     lesson, exercise = _find(number)
     file = file or FOLDER / lesson.path.name
     if not file.is_file():

@@ -1,6 +1,5 @@
 """`lessons init`: an editable copy of the course, which needs no other copy to run."""
 
-from argparse import ArgumentParser
 from collections.abc import Iterator
 from pathlib import Path
 import shutil
@@ -11,11 +10,6 @@ from agent_lessons.text import count, printable
 
 # What a copy holds besides this package. The wheel's build hook reads the same list.
 MANIFEST = Path(__file__).with_name("manifest.txt")
-
-
-def add_init(parser: ArgumentParser) -> None:
-    parser.add_argument("folder", type=Path, metavar="DIR", help="where to write it")
-    parser.set_defaults(carry_out=lambda asked: init(asked.folder))
 
 
 def init(folder: Path) -> int:

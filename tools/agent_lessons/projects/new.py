@@ -1,6 +1,5 @@
 """`lessons new`: a small project of the learner's own."""
 
-from argparse import ArgumentParser
 import os
 from pathlib import Path
 import re
@@ -19,15 +18,9 @@ _PLACEHOLDER = "my-agent"
 _CHATS = {"support-desk": "chat.py"}  # each example, and its script that reads lines
 
 
-def add_new(parser: ArgumentParser) -> None:
-    parser.add_argument("folder", type=Path, metavar="DIR", help="where to write it")
-    parser.add_argument(
-        "--example", choices=list(_CHATS), help="a copy of this whole agent instead"
-    )
-    parser.set_defaults(carry_out=lambda asked: new(asked.folder, asked.example))
-
-
-def new(folder: Path, example: str | None = None) -> int:
+def new(folder: Path, example: str | None = None, lesson: str | None = None) -> int:
+    if lesson:
+        raise UsageError("A lesson cannot leave the course yet. Leave out --from.")
     files = _example(example) if example else _template(_project_name(folder))
     places = {place for name in files for place in (folder / name).parents}
     if file := next((place for place in places if place.exists() and not place.is_dir()), None):

@@ -1,8 +1,5 @@
 """`lessons up`, `lessons status` and `lessons down`."""
 
-from argparse import ArgumentParser
-
-from agent_lessons.cli.arguments import course_settings
 from agent_lessons.kit.errors import LessonError
 from agent_lessons.services import endpoint, phoenix
 from agent_lessons.services.background import started_services
@@ -10,30 +7,24 @@ from agent_lessons.services.models import local_model
 from agent_lessons.services.models.model_files import embedding_model
 from agent_lessons.services.phoenix_api import PhoenixApi
 from agent_lessons.settings import Api, Settings
+from agent_lessons.settings.course import course_settings
 from agent_lessons.text import printable
 
 
-def add_up(parser: ArgumentParser) -> None:
-    parser.set_defaults(carry_out=lambda _: up(course_settings()))
-
-
-def add_status(parser: ArgumentParser) -> None:
-    parser.set_defaults(carry_out=lambda _: status(course_settings()))
-
-
-def add_down(parser: ArgumentParser) -> None:
-    parser.set_defaults(carry_out=lambda _: down(course_settings()))
-
-
-def up(settings: Settings) -> int:
+def up() -> int:
+    settings = course_settings()
     phoenix.ensure_started(settings)
     if "openai" not in settings.endpoints:
         local_model.ensure_running(settings)
     phoenix.ensure_ready(settings)
-    return status(settings)
+    return _show_status(settings)
 
 
-def status(settings: Settings) -> int:
+def status() -> int:
+    return _show_status(course_settings())
+
+
+def _show_status(settings: Settings) -> int:
     lines = [f"Phoenix  {_phoenix_state(settings)}"]
     started = [service.running() for service in started_services(settings.home)]
     models = [running for running in started if running and running.label != "Phoenix"]
@@ -47,7 +38,8 @@ def status(settings: Settings) -> int:
     return 0
 
 
-def down(settings: Settings) -> int:
+def down() -> int:
+    settings = course_settings()
     stopped = []
     for service in started_services(settings.home):
         running = service.running()

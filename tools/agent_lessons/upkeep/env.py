@@ -1,20 +1,18 @@
 """`lessons env`: settings on standard output, and nothing else, so that a shell can take them."""
 
-from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 import os
 import shlex
-import sys
 from typing import get_args
 
 from agent_lessons import console
-from agent_lessons.cli.arguments import course_settings
 from agent_lessons.debugger.watch import reach
 from agent_lessons.kit.errors import UsageError
 from agent_lessons.services import phoenix
 from agent_lessons.services.models import local_model
 from agent_lessons.services.models.embedder import Embedder
 from agent_lessons.settings import Api, Endpoint, Settings, quoting
+from agent_lessons.settings.course import course_settings
 from agent_lessons.text import redacted
 
 _LINES: dict[str, Callable[[str, str], str]] = {
@@ -24,26 +22,13 @@ _LINES: dict[str, Callable[[str, str], str]] = {
 }
 
 
-def add_env(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--format",
-        choices=list(_LINES),
-        default="powershell" if sys.platform == "win32" else "sh",
-        help="for a shell, or for a .env file (%(default)s)",
-    )
-    parser.add_argument(
-        "--embeddings", action="store_true", help="start the embedder too, and print its settings"
-    )
-    parser.set_defaults(carry_out=_print_settings)
-
-
-def _print_settings(asked: Namespace) -> int:
+def print_settings(syntax: str, embeddings: bool) -> int:
     settings = reach.with_ours_recognised(course_settings())
     variables, withheld = _configured(settings)
     phoenix.ensure_started(settings)
     if "openai" not in settings.endpoints:  # as for `lessons up`
         variables = _local(settings) | variables
-    if asked.embeddings:
+    if embeddings:
         embedder = Embedder(settings).connect()
         variables |= _named("EMBEDDING", embedder)
         if redacted(embedder.url) != embedder.url:
@@ -59,7 +44,7 @@ def _print_settings(asked: Namespace) -> int:
     for name, value in variables.items():
         if not value.isprintable():
             raise UsageError(f"{name} has a control character in it. Correct it.")
-    print(*(_LINES[asked.format](name, value) for name, value in variables.items()), sep="\n")
+    print(*(_LINES[syntax](name, value) for name, value in variables.items()), sep="\n")
     if withheld:
         console.note(f"Your own secrets are never printed. Set {' and '.join(withheld)} yourself.")
     return 0

@@ -1,6 +1,5 @@
 """`lessons`, `lessons run` and `lessons diff`: list the lessons, run one, or compare two."""
 
-from argparse import REMAINDER, ArgumentParser, Namespace
 import ast
 import difflib
 from pathlib import Path
@@ -8,9 +7,9 @@ import runpy
 import sys
 
 from agent_lessons import catalog
-from agent_lessons.cli.arguments import course_settings
 from agent_lessons.console import out
 from agent_lessons.docstring import COMMAND, read_docstring
+from agent_lessons.settings.course import course_settings
 from agent_lessons.storage import progress
 from agent_lessons.text import printable
 from rich.table import Table
@@ -19,21 +18,9 @@ from rich.text import Text
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "dim"}
 
 
-def add_run(parser: ArgumentParser) -> None:
-    parser.add_argument("lesson", metavar="NN", help="a lesson's number, or a file")
-    parser.add_argument("rest", nargs=REMAINDER, metavar="...", help="the lesson's own flags")
-    parser.set_defaults(carry_out=_run)
-
-
-def add_diff(parser: ArgumentParser) -> None:
-    parser.add_argument("first", metavar="A", help="a lesson's number, or a file")
-    parser.add_argument("second", metavar="B", help="another")
-    parser.set_defaults(carry_out=_show_diff)
-
-
-def _run(asked: Namespace) -> int:
-    path = catalog.find(asked.lesson).path
-    sys.argv = [str(path), *asked.rest]
+def run(lesson: str, flags: list[str]) -> int:
+    path = catalog.find(lesson).path
+    sys.argv = [str(path), *flags]
     sys.path.insert(0, str(path.parent))  # as `python FILE` does
     runpy.run_path(str(path), run_name="__main__")
     return 0
@@ -82,8 +69,8 @@ def show_course() -> int:
     return 0
 
 
-def _show_diff(asked: Namespace) -> int:
-    paths = catalog.find(asked.first).path, catalog.find(asked.second).path
+def show_diff(first: str, second: str) -> int:
+    paths = catalog.find(first).path, catalog.find(second).path
     print_diff(_code(paths[0]), _code(paths[1]), paths[0].name, paths[1].name)
     return 0
 

@@ -1,6 +1,5 @@
 """Removes the course's conversations, memories, log and traces, and nothing else."""
 
-from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -12,12 +11,12 @@ from urllib.parse import quote
 
 from agent_lessons import catalog, console
 from agent_lessons.agno_support.db import OWNER_TOPIC, table
-from agent_lessons.cli.arguments import course_settings
 from agent_lessons.kit.errors import LessonError, UsageError
 from agent_lessons.record.session import id_parts
 from agent_lessons.services import phoenix
 from agent_lessons.services.phoenix_api import PhoenixApi
 from agent_lessons.settings import Settings, checked_name
+from agent_lessons.settings.course import course_settings
 from agent_lessons.storage import migration
 from agent_lessons.storage.connection import compact, named_errors, place, sqlite_file
 from agent_lessons.storage.database import open_database
@@ -55,25 +54,12 @@ class Scope:
         return f"of {self.user}" if self.user else "of all users"
 
 
-def add_reset(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--lesson", metavar="NN|FILE", help="only this lesson's, or your own file's"
-    )
-    whose = parser.add_mutually_exclusive_group()
-    whose.add_argument("--user", metavar="NAME", help="only this user's")
-    whose.add_argument(
-        "--everyone", action="store_true", help="every user's, on shared servers too"
-    )
-    parser.add_argument("--yes", action="store_true", help="do not ask")
-    parser.set_defaults(carry_out=_reset)
-
-
-def _reset(asked: Namespace) -> int:
+def reset(lesson: str | None, user: str | None, everyone: bool, yes: bool) -> int:
     """A learner's own file is left alone, unless `lesson` names it."""
-    settings, lesson, everyone = course_settings(), asked.lesson, asked.everyone
+    settings = course_settings()
     ours = [original.name for original in catalog.originals()]
     names = frozenset(ours if lesson is None else [catalog.name_of(lesson)])
-    user = None if asked.user is None else checked_name("--user", asked.user)
+    user = None if user is None else checked_name("--user", user)
 
     def scope(shared: bool) -> Scope:
         """On a server that others may use, only one's own data goes unless told otherwise."""
@@ -97,7 +83,7 @@ def _reset(asked: Namespace) -> int:
                 console.complain(f"Left as it is: {error}")
         if removals := [item for item in found if isinstance(item, Removal)]:
             print("This will remove:", *(printable(r.description) for r in removals), sep="\n  ")
-            if not asked.yes and not _agreed():
+            if not yes and not _agreed():
                 print("Nothing was removed.")
                 return 1
         # Even if no row goes now: an earlier reset may have been kept from compacting.

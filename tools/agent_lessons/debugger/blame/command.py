@@ -1,10 +1,9 @@
 """`lessons blame` and /blame."""
 
-from argparse import ArgumentParser, Namespace
 from functools import partial
+from typing import Any
 
 from agent_lessons import console
-from agent_lessons.cli.arguments import on_a_call, positive
 from agent_lessons.debugger.blame import screen
 from agent_lessons.debugger.blame.logprobs import LocalModel, Logprobs
 from agent_lessons.debugger.blame.measure import Asking
@@ -12,7 +11,7 @@ from agent_lessons.debugger.blame.parts import divide
 from agent_lessons.debugger.blame.search import usual_calls
 from agent_lessons.debugger.blame.verdict import MOST_CALLS, Blame
 from agent_lessons.debugger.replay.resend import Destination, call_number
-from agent_lessons.debugger.saved import print_json, turn_asked_for
+from agent_lessons.debugger.saved import print_json, saved_turn
 from agent_lessons.kit.errors import LessonError, UsageError
 from agent_lessons.record.record import Call, Json, Turn
 from agent_lessons.record.why import find
@@ -23,20 +22,10 @@ from agent_lessons.text import count, one_line
 from rich.console import Console
 
 
-def add_blame(parser: ArgumentParser) -> None:
-    on_a_call(parser)
-    parser.add_argument("text", nargs="?", default="", metavar="TEXT", help="only these words")
-    parser.add_argument("--max-calls", type=positive, metavar="N", help="stop at N calls (40)")
-    parser.add_argument("--yes", action="store_true", help="do not ask, even if calls cost money")
-    parser.add_argument("--json", action="store_true", help="print the parts as JSON")
-    parser.set_defaults(carry_out=lambda asked: blame(*turn_asked_for(asked), asked, console.out))
-
-
 def _in_a_chat(chat: Chat, text: str) -> None:
     if not (turn := chat.turn()):
         raise UsageError("Nothing has been sent yet. Say something first.")
-    asked = Namespace(text=text, call=None, max_calls=None, yes=False, json=False)
-    blame(chat.settings, turn, asked, console.err)
+    _blame(chat.settings, turn, text, console.err)
 
 
 CHAT_COMMANDS = {
@@ -44,27 +33,40 @@ CHAT_COMMANDS = {
 }
 
 
-def blame(settings: Settings, turn: Turn, asked: Namespace, shown_on: Console) -> int:
-    number, text = call_number(turn, asked.call), " ".join(asked.text.split())
-    call = _checked(turn, number, text)
-    divided, destination = divide(call.request, turn.said), Destination.of(settings, call)
+def blame(which: str, user: str | None, text: str, **options: Any) -> int:
+    return _blame(*saved_turn(which, user), text, console.out, **options)
+
+
+def _blame(
+    settings: Settings,
+    turn: Turn,
+    text: str,
+    shown_on: Console,
+    call: int | None = None,
+    max_calls: int | None = None,
+    yes: bool = False,
+    as_json: bool = False,
+) -> int:
+    number, text = call_number(turn, call), " ".join(text.split())
+    made = _checked(turn, number, text)
+    divided, destination = divide(made.request, turn.said), Destination.of(settings, made)
     for note in destination.notes():
         console.warn(note)
-    scoring = Logprobs.of(LocalModel(destination.server), call, text) if destination.local else None
-    measure = scoring or Asking(partial(_ask, destination), text, call.reply.text)
+    scoring = Logprobs.of(LocalModel(destination.server), made, text) if destination.local else None
+    measure = scoring or Asking(partial(_ask, destination), text, made.reply.text)
 
-    size, most = len(divided.parts), asked.max_calls or MOST_CALLS
+    size, most = len(divided.parts), max_calls or MOST_CALLS
     if most <= measure.tries:
         raise UsageError(f"Raise --max-calls above {measure.tries}, or no part is tried.")
     usual = min(most, usual_calls(size) + 2 * measure.tries - 1)
     if size and destination.may_cost_money:
-        tokens = f", of up to {call.tokens_in:,} tokens each" if call.tokens_in else ""
+        tokens = f", of up to {made.tokens_in:,} tokens each" if made.tokens_in else ""
         console.note(
             f"This takes about {count(usual, 'call')} to {destination.name}{tokens}, and more for "
             f"a long cause's sentences. It stops at {most} at most. That may cost money.",
             "none",
         )
-        if keyboard.is_person() and not asked.yes and not keyboard.confirm("Go ahead?"):
+        if keyboard.is_person() and not yes and not keyboard.confirm("Go ahead?"):
             console.note("Nothing was sent.")
             return 1
 
@@ -80,8 +82,8 @@ def blame(settings: Settings, turn: Turn, asked: Namespace, shown_on: Console) -
     except KeyboardInterrupt:
         console.note(f"Stopped at call {measure.calls}. Nothing was changed.")
         raise
-    if asked.json:
-        print_json({"id": turn.trace_id, "call": number, "reply": call.reply.text, **_json(found)})
+    if as_json:
+        print_json({"id": turn.trace_id, "call": number, "reply": made.reply.text, **_json(found)})
     else:
         screen.show(shown_on, turn, number, found)
     return 0

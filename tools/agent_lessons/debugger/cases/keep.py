@@ -1,15 +1,14 @@
 """`lessons keep`."""
 
-from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
 from itertools import takewhile
 from pathlib import Path
 import shlex
 
 from agent_lessons import console
-from agent_lessons.cli.arguments import on_a_turn, repeated
 from agent_lessons.debugger.cases.case import Case
 from agent_lessons.debugger.cases.file import add_case
-from agent_lessons.debugger.saved import turn_asked_for, was_sent_memories
+from agent_lessons.debugger.saved import saved_turn, was_sent_memories
 from agent_lessons.debugger.watch.watched_turn import SAME_LINE
 from agent_lessons.kit.errors import UsageError
 from agent_lessons.record.record import Turn
@@ -20,23 +19,18 @@ from agent_lessons.terminal.layout import say
 from agent_lessons.text import count, one_line, redacted, storable
 
 
-def add_keep(parser: ArgumentParser) -> None:
-    on_a_turn(parser)
-    repeated(parser, "--expect", "TEXT", "the last reply must say this")
-    repeated(parser, "--reject", "TEXT", "the last reply must not say this")
-    repeated(parser, "--tool", "NAME", "the last turn must call this tool")
-    parser.add_argument(
-        "--cases", type=Path, default="cases.toml", metavar="PATH", help="if not cases.toml"
-    )
-    parser.set_defaults(carry_out=_keep)
-
-
-def _keep(asked: Namespace) -> int:
-    settings, turn = turn_asked_for(asked)
-    path, log = asked.cases, TurnLog(settings)
+def keep(
+    which: str,
+    user: str | None,
+    expect: Sequence[str],
+    reject: Sequence[str],
+    tool: Sequence[str],
+    cases: Path,
+) -> int:
+    settings, turn = saved_turn(which, user)
+    path, log = cases, TurnLog(settings)
     expect, reject, tools = (
-        tuple(redacted(storable(text)) for text in texts)
-        for texts in (asked.expect, asked.reject, asked.tool)
+        tuple(redacted(storable(text)) for text in texts) for texts in (expect, reject, tool)
     )
     case = Case(one_line(turn.said, 60), tuple(_lines(log, turn)), expect, reject, tools)
     comment = f"From turn {turn.trace_id[:8]} of {turn.lesson}"

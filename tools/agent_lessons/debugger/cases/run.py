@@ -1,12 +1,10 @@
 """`lessons test`: each run of a case gets a new process, with no history."""
 
-from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 import os
 from pathlib import Path
 
 from agent_lessons import catalog, console
-from agent_lessons.cli.arguments import positive
 from agent_lessons.console import out
 from agent_lessons.debugger.cases.case import Case, Result, Run, calls_in, tools_called
 from agent_lessons.debugger.cases.chance import Comparison, compared_with_last, margin
@@ -28,26 +26,16 @@ from rich.text import Text
 _INDENT = 6
 
 
-def add_test(parser: ArgumentParser) -> None:
-    parser.add_argument("lesson", metavar="FILE", help="a lesson's number, or a file")
-    parser.add_argument("--times", type=positive, default=1, metavar="K", help="run each K times")
-    parser.add_argument("--json", action="store_true", help="print the results as JSON")
-    parser.add_argument(
-        "--cases", type=Path, default="cases.toml", metavar="PATH", help="if not cases.toml"
-    )
-    parser.set_defaults(carry_out=_test)
-
-
-def _test(asked: Namespace) -> int:
-    lesson, times = catalog.chatting(asked.lesson), asked.times
-    cases, environment = read_cases(asked.cases), dict(os.environ)
+def run_cases(name: str, times: int, as_json: bool, cases: Path) -> int:
+    lesson = catalog.chatting(name)
+    kept, environment = read_cases(cases), dict(os.environ)
     settings = settings_for(lesson.path, console.note)
 
     results, log_problem = [], ""
-    for number, case in enumerate(cases, 1):
+    for number, case in enumerate(kept, 1):
         runs = []
         for time in range(1, times + 1):
-            label = f"Case {number} of {len(cases)}"
+            label = f"Case {number} of {len(kept)}"
             if times > 1:
                 label += f", run {time} of {times}"
             with thrown_away(lesson.path, settings, environment, "test", case.approve) as driven:
@@ -60,12 +48,12 @@ def _test(asked: Namespace) -> int:
                 log_problem = str(error)
             runs.append(Run(turns, tuple(case.misses(turns))))
         results.append(Result(case, runs))
-        if not asked.json:
+        if not as_json:
             _show(results[-1])
 
     passed = sum(result.passed == times for result in results)
-    comparison = compared_with_last(settings, asked.cases, lesson.name, results)
-    if not asked.json:
+    comparison = compared_with_last(settings, cases, lesson.name, results)
+    if not as_json:
         _show_totals(results, passed, times, comparison)
     if any(map(_began_with_history, results)) and not is_a_lesson(lesson.path.read_bytes()):
         console.warn(
@@ -75,7 +63,7 @@ def _test(asked: Namespace) -> int:
     if log_problem:
         console.warn(f"These turns did not reach `lessons log`. {log_problem}")
     link = log_experiment(settings, lesson.name, results)
-    if asked.json:
+    if as_json:
         about = {"lesson": lesson.name, "times": times, "passed": passed, "total": len(results)}
         about |= _rate(results) | {"comparison": asdict(comparison) if comparison else None}
         print_json(about | {"cases": list(map(_as_json, results)), "experiment": link or None})

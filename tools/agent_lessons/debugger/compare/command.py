@@ -1,12 +1,10 @@
 """Runs the same turns through two real lessons, in sessions that are thrown away."""
 
-from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 import os
 
 from agent_lessons import catalog, console
-from agent_lessons.cli.arguments import repeated
 from agent_lessons.debugger.cases.throwaway import thrown_away
 from agent_lessons.debugger.child import NEW_SESSION
 from agent_lessons.debugger.compare import screen
@@ -20,32 +18,24 @@ from agent_lessons.terminal.commands import is_command
 Pair = tuple[Turn, Turn]
 
 
-def add_compare(parser: ArgumentParser) -> None:
-    parser.add_argument("lessons", nargs="*", metavar="A B", help="numbers or files (09 10)")
-    does = "a turn, in place of A's Try turns (/new starts a new session)"
-    repeated(parser, "--say", "TEXT", does, str)
-    parser.add_argument("--json", action="store_true", help="print the whole record as JSON")
-    parser.set_defaults(carry_out=_compare)
-
-
-def _compare(asked: Namespace) -> int:
-    if len(asked.lessons) not in (0, 2):
+def compare(names: list[str], say: list[str], as_json: bool) -> int:
+    if len(names) not in (0, 2):
         raise UsageError("Name two lessons, as in `compare 02 03`, or none for 09 and 10.")
-    first, second = asked.lessons or ("09", "10")
+    first, second = names or ("09", "10")
     lessons = catalog.chatting(first), catalog.chatting(second)
-    lines = [_checked(line) for line in asked.say] or lessons[0].turns_to_try
+    lines = [_checked(line) for line in say] or lessons[0].turns_to_try
     if not set(lines) - {NEW_SESSION}:
         raise UsageError('There is nothing to say. Add a turn with --say "TEXT".')
 
     labels, pairs, records = _labels(lessons), list[Pair](), []
     for pair, new_session in _run(lessons, lines):
         pairs.append(pair)
-        if asked.json:
+        if as_json:
             results = [turn.as_json() for turn in pair]
             records.append({"said": pair[0].said, "new_session": new_session, "results": results})
         else:
             screen.show_turn(labels, len(pairs), pair, new_session)
-    if asked.json:
+    if as_json:
         print_json({"lessons": [lesson.name for lesson in lessons], "turns": records})
     else:
         screen.show_tokens(labels, pairs)

@@ -1,16 +1,14 @@
 """`lessons replay`. A replay is a trace, and no turn: it stays out of the log."""
 
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections import Counter
 from contextlib import suppress
 import json
 
 from agent_lessons import console
-from agent_lessons.cli.arguments import on_a_call, positive, repeated, words
 from agent_lessons.debugger.replay import screen
 from agent_lessons.debugger.replay.changes import Changed, changed
 from agent_lessons.debugger.replay.resend import Destination, call_number
-from agent_lessons.debugger.saved import print_json, turn_asked_for
+from agent_lessons.debugger.saved import print_json, saved_turn
 from agent_lessons.kit.errors import LessonError
 from agent_lessons.record.record import Call, Json, Turn
 from agent_lessons.services import phoenix
@@ -20,37 +18,26 @@ from agent_lessons.wire import notices
 from opentelemetry import trace
 
 
-def add_replay(parser: ArgumentParser) -> None:
-    on_a_call(parser)
-    repeated(parser, "--without", "N", "leave out message N", positive)
-    repeated(parser, "--set", "N=TEXT", "send TEXT as message N", _new_text)
-    does = "change these words, wherever they are; repeat it for more"
-    parser.add_argument(
-        "--replace", nargs=2, action="append", default=[], metavar=("OLD", "NEW"), help=does
-    )
-    parser.add_argument("--model", type=words, metavar="M", help="ask this model")
-    parser.add_argument("--times", type=positive, default=1, metavar="K", help="ask K times")
-    parser.add_argument("--json", action="store_true", help="print the replies as JSON")
-    parser.set_defaults(carry_out=_replay)
-
-
-def _new_text(given: str) -> tuple[int, str]:
-    number, _, text = given.partition("=")
-    if not text.strip():
-        raise ArgumentTypeError('give a number and its new text, as in --set 1="Be brief."')
-    return positive(number.strip()), text
-
-
-def _replay(asked: Namespace) -> int:
-    settings, turn = turn_asked_for(asked)
-    number = call_number(turn, asked.call)
+def replay(
+    which: str,
+    user: str | None,
+    call: int | None,
+    without: list[int],
+    texts: list[tuple[int, str]],
+    replace: list[list[str]],
+    model: str | None,
+    times: int,
+    as_json: bool,
+) -> int:
+    settings, turn = saved_turn(which, user)
+    number = call_number(turn, call)
     original = turn.calls[number - 1]
-    change = changed(original.request, asked.without, asked.set, asked.replace)
-    destination = Destination.of(settings, original, asked.model)
+    change = changed(original.request, without, texts, replace)
+    destination = Destination.of(settings, original, model)
     notes = [*change.notes, *destination.notes()]
     for note in notes:
         console.warn(note)
-    if not asked.json:
+    if not as_json:
         screen.show_change(turn, number, change, destination.model)
     with suppress(LessonError):  # the replay can go on, and its delivery will say why not
         phoenix.ensure_started(settings)
@@ -60,15 +47,15 @@ def _replay(asked: Namespace) -> int:
     try:
         try:
             # After a failure, each further try would only fail in the same way.
-            while len(made) < asked.times and not (made and made[-1][0].error):
-                console.show_spinner(f"Replay {len(made) + 1} of {asked.times}")
+            while len(made) < times and not (made and made[-1][0].error):
+                console.show_spinner(f"Replay {len(made) + 1} of {times}")
                 made.append(_traced(tracing, turn, number, change, destination))
         finally:  # after Ctrl-C too, the replies so far are shown
             console.hide_spinner()
             calls, links = [c for c, _ in made], [tracing.link("traces", t) for _, t in made]
             notes += (later := list(dict.fromkeys(n for c in calls for n in _remarks(c))))
             groups = Counter(call.reply.text.strip() for call in calls if not call.error)
-            if asked.json:
+            if as_json:
                 about = {"id": turn.trace_id, "call": number, "original": original.reply.text}
                 about |= change.as_json() | {"notes": notes}
                 about |= {"model": destination.model, "url": destination.url}

@@ -1,6 +1,5 @@
 """`lessons watch`: any script, with a model and Phoenix supplied, and its calls recorded."""
 
-from argparse import PARSER, ArgumentParser
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -11,7 +10,6 @@ from urllib.parse import quote
 
 from agent_lessons import catalog, console
 from agent_lessons.chat.turns import Engine
-from agent_lessons.cli.arguments import course_settings
 from agent_lessons.debugger.watch import agno_runs, reach, script, sending
 from agent_lessons.debugger.watch.grouping import Grouping
 from agent_lessons.debugger.watch.models import Models
@@ -23,6 +21,7 @@ from agent_lessons.record.marks import Marks
 from agent_lessons.record.session import Session
 from agent_lessons.services import phoenix
 from agent_lessons.settings import Settings, export, load_settings
+from agent_lessons.settings.course import course_settings
 from agent_lessons.storage.log import TurnLog
 from agent_lessons.text import count
 from agent_lessons.wire import tap
@@ -31,16 +30,7 @@ from dotenv import load_dotenv
 Remark = Callable[[str], object]
 
 
-def add_watch(parser: ArgumentParser) -> None:
-    parser.usage = "lessons watch [-h] FILE [ARG]..."
-    # One argument, because argparse would take a "--" after FILE for its own.
-    parser.add_argument(
-        "script", nargs=PARSER, metavar="FILE", help="the script, then its arguments"
-    )
-    parser.set_defaults(carry_out=lambda asked: _watch(asked.script))
-
-
-def _watch(command: list[str]) -> int:
+def watch(command: list[str]) -> int:
     command = command[1:] if command[0] == "--" and command[1:] else command
     source, path = script.read(command[0]), Path(command[0]).resolve()
     if script.is_a_lesson(source):  # it records its own turns

@@ -1,6 +1,5 @@
 """Checks each thing that a lesson needs, and says how to fix it. It downloads nothing."""
 
-from argparse import ArgumentParser
 from collections.abc import Callable
 from functools import partial
 from importlib.metadata import version
@@ -27,10 +26,6 @@ from rich.text import Text
 
 _ROOM_FOR_DATA = 200e6
 _ROOM_FOR_THE_MODEL = 9.6e9  # the safetensors and the converted file, side by side
-
-
-def add_doctor(parser: ArgumentParser) -> None:
-    parser.set_defaults(carry_out=lambda _: doctor())
 
 
 def doctor() -> int:
