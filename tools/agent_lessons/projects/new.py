@@ -8,6 +8,7 @@ import sys
 
 from agent_lessons.catalog import ORIGINALS
 from agent_lessons.kit.errors import UsageError
+from agent_lessons.projects.copying import standing_alone
 from agent_lessons.projects.init import listed_files
 from agent_lessons.settings import quoting
 from agent_lessons.text import printable
@@ -54,7 +55,9 @@ def _example(name: str) -> dict[str, bytes]:
     paths = sorted(path for path in listed_files() if path.is_relative_to(source))
     if not paths:
         raise UsageError(f"{source} is missing. Get the course again, or use `lessons init`.")
-    return {path.relative_to(source).as_posix(): path.read_bytes() for path in paths}
+    files = {path.relative_to(source).as_posix(): path.read_bytes() for path in paths}
+    code = {name: content.decode() for name, content in files.items() if name.endswith(".py")}
+    return files | {name: text.encode() for name, text in standing_alone(code, {}).items()}
 
 
 def _write(folder: Path, files: dict[str, bytes]) -> None:
