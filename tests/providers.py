@@ -13,13 +13,19 @@ from agent_lessons.exercises.scripted import Provider, Reply, tokens_in
 
 CLAUDE = "scripted-claude"  # it marks a request on Anthropic's own API
 THOUGHT = "Let me weigh that up."
+UNSIGNED = "skip_thought_signature_validator"
 
 
 class Profile(Provider):
     context = 400  # in the scripted server's tokens, which are words
     too_long = ""  # the provider's words for an overflow
+    efforts = None  # the values of reasoning_effort that it takes, if not all
+    no_such_effort = ""
 
     def read(self, request):
+        effort = request.get("reasoning_effort")
+        if effort and self.efforts and effort not in self.efforts:
+            return Reply(self.no_such_effort.format(effort=effort), status=400)
         if refusal := self.objection(request):
             return refusal
         if waiting := unanswered(request):  # every hosted provider refuses this, in its own words
@@ -84,10 +90,21 @@ class OpenAI(Profile):
         return with_arguments_in_pieces(chunks)
 
 
+class ResponsesOnly(OpenAI):
+    """A model that cannot stop thinking, and so takes no tools here. Kilo-Org/cloud#3807."""
+
+    efforts = ("minimal", "low", "medium", "high")
+    no_such_effort = (
+        "Unsupported value: 'reasoning_effort' does not support '{effort}' with this model. "
+        "Supported values are: 'minimal', 'low', 'medium', and 'high'."
+    )
+
+
 class Anthropic(Profile):
     """Both of its APIs. The overflow is from pi-mono's overflow.ts. Its page on the OpenAI API
     says that response_format is ignored, but its users' logs show these refusals; the keywords are
-    from laravel/ai#715. Not confirmed: that this API words an overflow as its own API does."""
+    from laravel/ai#715. That page also says that it ignores reasoning_effort, and has no cache.
+    Not confirmed: that this API words an overflow as its own API does."""
 
     too_long = "prompt is too long: {size} tokens > {limit} maximum"
 
@@ -122,7 +139,8 @@ class Anthropic(Profile):
 class Gemini(Profile):
     """ai.google.dev/gemini-api/docs/thought-signatures; the stream from open-webui/computer#224 and
     googleapis/python-genai#2868; the list from TokenRhythm/opensquilla#225; pi-mono's overflow.ts.
-    Not confirmed: whether earlier turns need their signatures too. Here they do not."""
+    The stand-in for a signature is from jeremychone/rust-genai#115. Not confirmed: that this API
+    counts thinking only in the total, as its own does (mozilla-ai/any-llm#1290). Here it does."""
 
     path = "/v1beta/openai"
     too_long = (
@@ -132,7 +150,8 @@ class Gemini(Profile):
     def objection(self, request):
         for message in this_turn(request):
             for first in calls(message)[:1]:
-                if first.get("extra_content") != self.signature(first):
+                signature = first.get("extra_content", {}).get("google", {})
+                if signature.get("thought_signature") not in (digest(first["id"]), UNSIGNED):
                     words = "Function call is missing a thought_signature in functionCall parts."
                     return Reply(words, status=400)
         return None
@@ -148,7 +167,16 @@ class Gemini(Profile):
             if call.pop("index", position) == 0:  # of parallel calls, only the first is signed
                 call["extra_content"] = self.signature(call)
 
+    def whole(self, completion):
+        return self.with_thinking(super().whole(completion))
+
+    def with_thinking(self, body):
+        if "usage" in body:
+            body["usage"]["total_tokens"] += len(THOUGHT.split())
+        return body
+
     def restream(self, chunks):
+        self.with_thinking(chunks[-1])
         for choice in (choice for chunk in chunks for choice in chunk["choices"]):
             if choice["finish_reason"] == "tool_calls":
                 choice["finish_reason"] = "stop"
@@ -158,7 +186,8 @@ class Gemini(Profile):
 class DeepSeek(Profile):
     """V4, which thinks by default. api-docs.deepseek.com/guides/thinking_mode; the refusals from
     anomalyco/opencode#24083, deepseek-ai/DeepSeek-V3#1376, presenton/presenton#676,
-    evalstate/fast-agent#621 and the README of a PHP client for it. An empty reasoning_content is
+    evalstate/fast-agent#621, a PHP client's README and, for the role, users' logs.
+    An empty reasoning_content is
     taken, as discussion 739 of deepseek-ai/deepseek-harness implies."""
 
     too_long = (
@@ -170,7 +199,9 @@ class DeepSeek(Profile):
     def objection(self, request):
         thinks = request.get("thinking") != {"type": "disabled"}
         messages, form = request["messages"], request.get("response_format", {}).get("type")
-        if form == "json_schema":
+        if any(message["role"] == "developer" for message in messages):
+            words = "messages[0].role: unknown variant `developer`"
+        elif form == "json_schema":
             words = "This response_format type is unavailable now"
         elif form == "json_object" and "json" not in json.dumps(messages).lower():
             words = (
@@ -190,9 +221,16 @@ class DeepSeek(Profile):
 
     def whole(self, completion):
         completion["choices"][0]["message"]["reasoning_content"] = THOUGHT
-        return completion
+        return self.with_cache(completion)
+
+    def with_cache(self, body):
+        if usage := body.get("usage"):
+            usage["prompt_cache_hit_tokens"] = 1
+            usage["prompt_cache_miss_tokens"] = usage["prompt_tokens"] - 1
+        return body
 
     def restream(self, chunks):
+        self.with_cache(chunks[-1])
         thoughts = [{"content": None, "reasoning_content": part} for part in halves(THOUGHT)]
         return [chunks[0], *(like(chunks[0], delta) for delta in thoughts), *chunks[1:]]
 
@@ -202,9 +240,11 @@ class Groq(Profile):
     ITSpecialist111/ai_automation_suggester#61. x_groq is from the test fixtures of its clients.
     This is gpt-oss, which takes a schema; some of Groq's models do not. A prompt that describes
     actions makes it call a tool, as its users' logs show. Not confirmed: that a line in the prompt
-    always stops that. Here it does."""
+    always stops that. Here it does. The efforts are from theopenco/llmgateway#3422."""
 
     path = "/openai/v1"
+    efforts = ("low", "medium", "high")
+    no_such_effort = "`reasoning_effort` must be one of `low`, `medium`, or `high`"
     too_long = (
         "Request too large for model `scripted` in organization `org_1` service tier `on_demand` "
         "on tokens per minute (TPM): Limit {limit}, Requested {size}, "
@@ -239,9 +279,14 @@ class Mistral(Profile):
     """A model that reasons. Its parts are from microsoft/agent-framework#6978; the refusals from
     mistralai/mistral-vibe#1075, charmbracelet/crush#1590, editor-code-assistant/eca#231 and
     Portkey's error library; the order of roles from datapizza-labs/datapizza-ai#98; the last chunk
-    from the test fixtures of a client.
-    Not confirmed: whether it refuses stream_options. Here it does not."""
+    from the test fixtures of a client; the efforts from architects-toolkit/SmartHopper#647; Agno's
+    flags from agno-agi/agno#5521. Not confirmed: whether it refuses stream_options."""
 
+    efforts = ("none", "high")
+    no_such_effort = (
+        "reasoning_effort='{effort}' is not supported for this model. "
+        "Must be one of (<ReasoningEffort.none: 'none'>, <ReasoningEffort.high: 'high'>)"
+    )
     too_long = (
         "Prompt contains {size} tokens, too large for model with {limit} maximum context length"
     )
@@ -251,6 +296,9 @@ class Mistral(Profile):
             more = {"type": "invalid_request_message_order", "code": "3230"}
             return refused(self.error(400, "Unexpected role 'user' after role 'tool'") | more)
         extras = [[name] for name in ("store", "max_completion_tokens") if name in request]
+        for n, tool in enumerate(request.get("tools", [])):
+            unknown = tool["function"].keys() - {"name", "description", "parameters", "strict"}
+            extras += [["tools", n, "function", name] for name in unknown]
         for n, message in enumerate(request["messages"]):
             if "reasoning_content" in message:
                 extras.append(["messages", n, "assistant", "reasoning_content"])
@@ -292,7 +340,8 @@ class Mistral(Profile):
 
 class OpenRouter(Profile):
     """With Gemini behind it. openrouter.ai/docs/api-reference/streaming and its page on errors; the
-    refusal from UKGovernmentBEIS/inspect_ai#2838; the details from its clients' test fixtures."""
+    refusal from UKGovernmentBEIS/inspect_ai#2838; the details from its clients' test fixtures, and
+    their stand-in from RooCodeInc/Roo-Code#10640."""
 
     path = "/api/v1"
     too_long = (
@@ -302,7 +351,10 @@ class OpenRouter(Profile):
 
     def objection(self, request):
         for message in this_turn(request):
-            if calls(message) and message.get("reasoning_details") != self.details(message):
+            if calls(message) and message.get("reasoning_details") not in (
+                self.details(message),
+                [self.details(message)[0] | {"data": UNSIGNED}],
+            ):
                 words = (
                     "Gemini models require OpenRouter reasoning details to be preserved in each "
                     "request."
@@ -353,9 +405,12 @@ class Azure(Profile):
 
 
 class Ollama(Profile):
-    """As version 0.24 was seen to behave. test_ollama.py runs the real one."""
+    """As version 0.24 was seen to behave, with a model that cannot think, such as llama3.2
+    (Gitlawb/openclaude#1371). test_ollama.py runs the real one."""
 
     def read(self, request):
+        if request.get("reasoning_effort", "none") != "none":
+            return Reply(f'"{request["model"]}" does not support thinking', status=400)
         seen = without(request, "tool_choice") | {"messages": list(request["messages"])}
         messages = seen["messages"]
         oldest = int(messages[0]["role"] == "system")

@@ -34,7 +34,7 @@ def every_lesson_answers(course, venv):
     shell(course, "uv", "pip", "install", "-p", venv, "--group", dev)
     where = "from agent_lessons import catalog; print(catalog.ORIGINALS)"
     assert venv.resolve() in Path(shell(course, python, "-c", where)).parents
-    tests = [ROOT / "tests" / "wire" / "test_every_lesson.py", "-m", "slow", "-k", "Anthropic"]
+    tests = [ROOT / "tests" / "dialects" / "test_every_lesson.py", "-m", "slow", "-k", "Anthropic"]
     apart = ["-n0", "-p", "no:cacheprovider", "--basetemp", course.folder / "runs"]
     shell(course, python, "-m", "pytest", "-q", *tests, *apart)
 

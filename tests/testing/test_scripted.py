@@ -10,7 +10,6 @@ ASKED = {"model": "m", "max_tokens": 9, "messages": [{"role": "user", "content":
 
 
 def post(server, **more):
-    """Not by httpx: once a lesson has run in this process, the course would retry for it."""
     connection = HTTPConnection("127.0.0.1", server.server_port)
     connection.request("POST", "/v1/chat/completions", json.dumps(ASKED | more))
     return connection.getresponse()
@@ -21,7 +20,7 @@ def test_a_busy_refusal_lasts_for_two_retries_of_that_request_only(server, statu
     server.script.append(Reply("busy", status=status))
     answers = [post(server), post(server, model="other"), post(server), post(server), post(server)]
     assert [answer.status for answer in answers] == [status, 200, status, status, 200]
-    assert answers[0].headers["Retry-After"] == "0"
+    assert answers[0].headers["retry-after-ms"] == "1"
     assert (len(server.requests), server.retries) == (3, [ASKED, ASKED])
 
 
@@ -34,8 +33,8 @@ def test_any_other_refusal_is_over_at_once(server, refusal):
 
 @pytest.mark.parametrize("wait", ["7", None])
 def test_a_reply_sets_or_removes_a_header(server, wait):
-    server.script.append(Reply("busy", status=429, headers={"retry-after": wait}))
-    assert post(server).headers.get("Retry-After") == wait
+    server.script.append(Reply("busy", status=429, headers={"retry-after-ms": wait}))
+    assert post(server).headers.get("retry-after-ms") == wait
 
 
 def test_anthropics_sdk_reads_the_same_message_whole_or_streamed(server):

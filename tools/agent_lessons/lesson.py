@@ -25,7 +25,6 @@ from agent_lessons.storage.connection import sqlite_file
 from agent_lessons.terminal import commands, keyboard
 from agent_lessons.terminal.screen import print_step
 from agent_lessons.terminal.streams import terminal_reading
-from agent_lessons.wire.fit import keep_example
 
 if TYPE_CHECKING:
     from agent_lessons.kit.documents.folder import Folder
@@ -134,7 +133,6 @@ class Lesson:
                     )
                     printer.submit(lambda turn: self.show(turn.result()), pending)
             return
-        keep_example(history or ())
         if read_ahead and (reader := self._conversation.reader):
             with reader.rehearsal(self._engine.tracing) as turn:
                 restore_on_failure(turn, history)

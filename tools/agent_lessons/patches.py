@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any
 
+from agent_lessons.dialects.transport import PATCHED
 import wrapt
 
 Wrapper = Callable[[Callable[..., Any], Any, tuple[Any, ...], dict[str, Any]], Any]
@@ -12,11 +13,7 @@ _INSTRUMENTOR = "openinference.instrumentation.agno"
 
 # A reason, and the names that are patched for it, as "module:attribute".
 PATCHES: Mapping[str, list[str]] = {
-    "the record is taken where a request leaves": [
-        f"{http}:{client}.send"
-        for http in ("httpx", "httpx2")
-        for client in ("Client", "AsyncClient")
-    ],
+    "a provider's dialect is spoken, and the record taken, where a request leaves": PATCHED,
     "a thread belongs to the turn that started it": [
         "threading:Thread.start",
         "concurrent.futures.thread:ThreadPoolExecutor.submit",

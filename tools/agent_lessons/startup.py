@@ -19,6 +19,8 @@ from agent_lessons.conversation import Conversation
 from agent_lessons.debugger.blame.command import CHAT_COMMANDS
 from agent_lessons.kit.errors import LessonError
 from agent_lessons.lesson import Lesson
+from agent_lessons.record import tap
+from agent_lessons.record.refusals import TOO_LONG
 from agent_lessons.record.session import Session
 from agent_lessons.services import endpoint, phoenix
 from agent_lessons.services.models import template
@@ -29,9 +31,6 @@ from agent_lessons.terminal.arguments import parse_arguments
 from agent_lessons.terminal.chat import Chat
 from agent_lessons.terminal.screen import Screen, say_what_is_next
 from agent_lessons.tracing.provider import Tracing
-from agent_lessons.wire import tap
-from agent_lessons.wire.exchange import Exchange
-from agent_lessons.wire.refusals import TOO_LONG
 
 _exported: dict[str, tuple[str | None, str]] = {}  # what start() found in a variable, and left
 
@@ -175,7 +174,7 @@ def _is_phoenixs(error: Exception, settings: Settings) -> bool:
 
 
 def _prepare_libraries() -> None:
-    tap.install(Exchange.of)
+    tap.install(tap.Recorded.of)
     runs.install()
     if "agno" in sys.modules:
         from agent_lessons.agno_support.logs import take_over_logs

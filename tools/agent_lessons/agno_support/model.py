@@ -11,10 +11,10 @@ from agent_lessons.agno_support import effects
 from agent_lessons.chat.failures import is_cancellation
 from agent_lessons.kit.errors import TurnFailed
 from agent_lessons.patches import patch
+from agent_lessons.record import tap
 from agent_lessons.record.open_turn import OpenTurn, current_turn, fail_the_turn
 from agent_lessons.services.endpoint import client_limits
 from agent_lessons.text import one_line, redacted, storable
-from agent_lessons.wire import tap
 from agno.models.message import Message
 from agno.models.openai import OpenAIChat as AgnoOpenAIChat
 from agno.models.response import ModelResponse

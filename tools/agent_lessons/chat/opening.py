@@ -7,8 +7,8 @@ from typing import Any
 
 from agent_lessons.kit.errors import LessonError
 from agent_lessons.patches import patch
+from agent_lessons.record import tap
 from agent_lessons.record.open_turn import OpenTurn, in_progress
-from agent_lessons.wire import tap
 from opentelemetry import context
 
 

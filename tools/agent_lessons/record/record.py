@@ -67,8 +67,7 @@ class Call:
     url: str = ""
     error: str = ""
     thinking: str = ""
-    mends: tuple[str, ...] = ()  # what the course changed on the way out or in
-    turns_trimmed: int = 0  # left out by the course, to fit the model's context
+    mends: tuple[str, ...] = ()  # what the provider's dialect changed, out or in
     cut_by_server: bool = False  # the server counted far fewer tokens than it was sent
     older_dropped: int = 0  # how many more messages were dropped than `dropped` lists
     local: bool = False  # answered by the course's own model
@@ -105,11 +104,16 @@ class Turn:
 
     @property
     def tokens_in(self) -> int | None:
-        return _total([call.tokens_in for call in self.calls if not call.failed])
+        return _total([call.tokens_in for call in self._paid_for])
 
     @property
     def tokens_out(self) -> int | None:
-        return _total([call.tokens_out for call in self.calls if not call.failed])
+        return _total([call.tokens_out for call in self._paid_for])
+
+    @property
+    def _paid_for(self) -> list[Call]:
+        """A call that failed is paid for too, if the server counted it."""
+        return [call for call in self.calls if not call.failed or call.tokens_out]
 
     @property
     def main_calls(self) -> tuple[Call, ...]:

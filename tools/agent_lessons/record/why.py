@@ -145,10 +145,6 @@ def _why_not_sent(saying: Saying, call: Call, memories: bool) -> tuple[str, str]
         if memories:
             return "It is a memory now, but was not one when the request was sent.", "Ask again."
         return "It is a memory, and this agent was sent none.", "See add_memories_to_context."
-    if saying.place == "this session" and call.turns_trimmed:
-        left_out = count(call.turns_trimmed, "turn")
-        advice = "A summary keeps old facts in fewer tokens."
-        return f"The oldest {left_out} went unsent, to fit the model's context.", advice
     if memories:
         return "It was not kept as a memory.", "Change what the agent is told to remember."
     if saying.place == "another session":

@@ -202,6 +202,7 @@ def _unpacked(packed: Json, texts: SharedTexts) -> Call:
     [request], prompt, history = map(texts.get, packed.pop("request"))
     request |= {bodies.list_field(request): prompt + history} if prompt or history else {}
     call, new = bodies.call_of(request, ""), set(packed.pop("new"))
+    packed.pop("turns_trimmed", None)  # in older rows, whose mends say the same in words
     role, content, calls = packed["reply"]
     packed["reply"], packed["mends"] = (
         Message(role, content, tuple(map(ToolCall, calls))),

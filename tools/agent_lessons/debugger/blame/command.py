@@ -107,7 +107,7 @@ def _ask(destination: Destination, request: Json) -> str:
     call = destination.send(request)
     if call.error:
         raise LessonError(call.error)
-    if call.turns_trimmed or call.cut_by_server:
+    if call.cut_by_server:
         raise LessonError(
             f"The request does not fit the context of {destination.name}, so more went unread "
             "than blame left out. Use a model with a longer context."

@@ -10,11 +10,11 @@ from agent_lessons.debugger.replay.changes import Changed, changed
 from agent_lessons.debugger.replay.resend import Destination, call_number
 from agent_lessons.debugger.saved import print_json, saved_turn
 from agent_lessons.kit.errors import LessonError
+from agent_lessons.record import notices
 from agent_lessons.record.record import Call, Json, Turn
 from agent_lessons.services import phoenix
 from agent_lessons.tracing.llm_span import llm_attributes
 from agent_lessons.tracing.provider import Tracing
-from agent_lessons.wire import notices
 from opentelemetry import trace
 
 

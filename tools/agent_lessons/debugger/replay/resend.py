@@ -8,12 +8,12 @@ from urllib.parse import urlsplit
 from agent_lessons.chat.failures import explain
 from agent_lessons.chat.opening import unsaved
 from agent_lessons.kit.errors import UsageError
+from agent_lessons.record import refusals
 from agent_lessons.record.record import Call, Json, Turn
 from agent_lessons.services import endpoint
 from agent_lessons.settings import Api, Endpoint, Settings
 from agent_lessons.settings.addresses import is_loopback
 from agent_lessons.text import count, redacted
-from agent_lessons.wire import refusals
 import httpx2
 
 _PATHS = {"messages": "/v1/messages", "responses": "/responses"}

@@ -16,6 +16,7 @@ from agent_lessons.debugger.watch.models import Models
 from agent_lessons.debugger.watch.spans import Spans
 from agent_lessons.debugger.watch.watched_turn import WatchedTurn
 from agent_lessons.kit.errors import UsageError
+from agent_lessons.record import tap
 from agent_lessons.record.events import Listener, ignore
 from agent_lessons.record.marks import Marks
 from agent_lessons.record.session import Session
@@ -24,7 +25,6 @@ from agent_lessons.settings import Settings, export, load_settings
 from agent_lessons.settings.course import course_settings
 from agent_lessons.storage.log import TurnLog
 from agent_lessons.text import count
-from agent_lessons.wire import tap
 from dotenv import load_dotenv
 
 Remark = Callable[[str], object]

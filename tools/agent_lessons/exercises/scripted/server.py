@@ -142,7 +142,7 @@ class _Handler(BaseHTTPRequestHandler):
             self._send(json.dumps(openai_api.embeddings(texts)))
         elif route in (f"{self.server.provider.path}/chat/completions", "/v1/messages"):
             request, reply = self.server.reply_to(body)
-            headers = {"Retry-After": "0"} if reply.is_busy else {}
+            headers = {"retry-after-ms": "1"} if reply.is_busy else {}  # so that no test waits
             text = self._written(request, reply, anthropic=route == "/v1/messages")
             self._send(text, reply.status, {**headers, **reply.headers})
         else:

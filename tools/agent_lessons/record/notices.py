@@ -5,7 +5,6 @@ from dataclasses import replace
 import re
 
 from agent_lessons.record.record import Call
-from agent_lessons.text import count
 
 _CUT_SHORT = {
     "length": "The reply was cut off at the model's length limit. Ask for a shorter one.",
@@ -23,11 +22,7 @@ def checked(call: Call) -> Call:
 
 
 def about(call: Call) -> Iterator[str]:
-    if call.turns_trimmed:
-        yield (
-            "The conversation is longer than the model's context, or than your plan allows, so its "
-            f"oldest {count(call.turns_trimmed, 'turn')} went unsent. Nothing was deleted."
-        )
+    yield from (f"The course {mend}." for mend in call.mends if "raised reasoning_effort" in mend)
     if call.cut_by_server:
         yield (
             f"The server read only {call.tokens_in:,} tokens, far fewer than it was sent: it has "
@@ -41,9 +36,8 @@ def about(call: Call) -> Iterator[str]:
     if call.tools and not call.reply.tool_calls:
         names = [str((tool.get("function") or tool).get("name")) for tool in call.request["tools"]]
         name = f"(?:{'|'.join(map(re.escape, names))})"
-        as_text = (
-            rf"""<tool_call>|<function={name}|["']name["']: *["']{name}["']|\A\W*{name}[({{]"""
-        )
+        tags = rf"</?(tool_call|tools)>|<function={name}"
+        as_text = rf"""{tags}|["']name["']: *["']{name}["']|\A\W*{name}[({{]"""
         if re.search(as_text, call.reply.content):
             yield "The model wrote a tool call as text, so no tool ran. Try another model."
         elif call.request.get("tool_choice") == "required":

@@ -1,32 +1,29 @@
 """Turns a server's refusal, or a failure to reach it, into the cause and the next step."""
 
-from collections.abc import Mapping
 from contextlib import suppress
-from email.utils import parsedate_to_datetime
 import json
 import re
-import time
 
+from agent_lessons.dialects.exchange import TOO_SLOW
 from agent_lessons.text import one_line, redacted
 
-LONGEST_PAUSE = 60
-TOO_SLOW = "The model did not answer in time. Try again, or raise LESSONS_TIMEOUT (in seconds)."
 TOO_LONG = (
-    "The request is longer than the model's context, or than your plan allows, even with no "
-    "earlier turn in it. Send a shorter message."
+    "The request is longer than the model's context, or than your plan allows. Type /new to start "
+    "afresh, or send a shorter message. Lesson 15 shows how to keep a long conversation short."
 )
 
-# Most servers give these three the plain status 400, so their words are all that there is.
+# Most servers give these four the plain status 400, so their words are all that there is.
 _TOO_LONG = re.compile(
     r"context[ _](length|size|window|limit)|(prompt|input) is too long|too many (input )?tokens"
     r"|maximum (model|prompt) length|token count.*exceeds|reduce the length|too large for model",
     re.IGNORECASE,
 )
 _NO_CREDIT = re.compile(r"credit|insufficient[ _](quota|balance)", re.IGNORECASE)
+_NO_THINKING = re.compile(r"reasoning_effort|not support thinking|think value")
 _BAD_KEY = re.compile(r"api[ _-]?key", re.IGNORECASE)
 
 
-def is_too_long(status: int, text: str) -> bool:
+def _is_too_long(status: int, text: str) -> bool:
     if status == 429:  # waiting cures any other, but not one request over a minute's allowance
         return "request too large" in text.lower()
     return status == 413 or bool(_TOO_LONG.search(text))
@@ -47,8 +44,21 @@ def server_words(body: object) -> str:
     return _brief(body or "no reason given")
 
 
-def advice(status: int, words: str, prefix: str) -> str:
+def advice(status: int, text: str, prefix: str) -> str:
+    if _is_too_long(status, text):
+        return TOO_LONG
+    words = server_words(text)
     said = f"({status}: {words})"
+    if "v1/responses" in words:
+        return (
+            f"This model does that only on OpenAI's Responses API {said}. "
+            f"The lessons use chat completions, so change {prefix}_MODEL_ID."
+        )
+    if status in (400, 422) and _NO_THINKING.search(text):
+        return (
+            f"This model cannot think as it was asked to {said}. "
+            f"Name a reasoning model in {prefix}_MODEL_ID, or change reasoning_effort."
+        )
     if "but model called a tool" in words:
         return f"The model calls tools when it is offered none {said}. Change {prefix}_MODEL_ID."
     if status == 401 or (status in (400, 403) and _BAD_KEY.search(words)):
@@ -73,19 +83,6 @@ def advice(status: int, words: str, prefix: str) -> str:
     if status >= 500:
         return f"The model server failed {said}. Try again; check {prefix}_BASE_URL."
     return f"The model server refused the request {said}. `lessons doctor` shows what it accepts."
-
-
-def pause(status: int, text: str, headers: Mapping[str, str], retries: int) -> float | None:
-    """How long to leave a busy server alone. None if waiting would not help."""
-    if (status != 429 and status < 500) or "insufficient_quota" in text:
-        return None
-    asked, seconds = headers.get("retry-after", ""), 1.0 + 2 * retries
-    if re.fullmatch(r"[0-9]+(\.[0-9]+)?", asked):
-        seconds = float(asked)
-    else:
-        with suppress(ValueError):
-            seconds = max(0, parsedate_to_datetime(asked).timestamp() - time.time())
-    return seconds if seconds <= LONGEST_PAUSE else None
 
 
 def unreachable(error: Exception, prefix: str) -> str:

@@ -1,9 +1,12 @@
 """A reply of OpenAI's Responses API is recorded as fully as a chat completion."""
 
+import json
+
 from agent_lessons.kit.errors import TurnFailed
-from agent_lessons.record import bodies
-from agent_lessons.wire import notices
-from agent_lessons.wire.replies import reply_for
+from agent_lessons.record import notices
+from agent_lessons.record.open_turn import OpenTurn
+from agent_lessons.record.tap import Recorded
+import httpx2
 import pytest
 
 URL, REQUEST = "http://127.0.0.1/v1/responses", {"model": "m", "input": "To Porto?"}
@@ -18,20 +21,24 @@ USAGE = {"input_tokens": 90, "output_tokens": 9, "input_tokens_details": {"cache
 DELTA = {"type": "response.output_text.delta", "delta": "27 "}
 
 
-@pytest.fixture
-def reply():
-    return reply_for(URL, REQUEST)
+def hear(turn, *bodies, stream):
+    body = REQUEST | {"stream": stream}
+    exchange = Recorded(httpx2.Request("POST", URL, json=body), body, turn)
+    exchange.begin()
+    with exchange.closed_on_failure():
+        for text in map(json.dumps, bodies):
+            list(exchange.feed((f"data: {text}\n\n" if stream else text).encode()))
+        exchange.end()
+    return turn.calls[0].call
 
 
 @pytest.fixture(params=["whole", "streamed"])
-def recorded(request, reply):
+def recorded(request):
     def read(**response):
         if request.param == "whole":
-            reply.whole(response)
-        else:
-            reply.piece(DELTA)
-            reply.piece({"type": f"response.{response['status']}", "response": response})
-        return reply.added_to(bodies.call_of(REQUEST, URL))
+            return hear(OpenTurn(), response, stream=False)
+        last = {"type": f"response.{response['status']}", "response": response}
+        return hear(OpenTurn(), DELTA, last, stream=True)
 
     return read
 
@@ -73,9 +80,8 @@ def test_a_failed_response_fails_with_the_servers_words(recorded, error, words):
         recorded(status="failed", error=error, output=[])
 
 
-def test_an_error_event_fails_and_the_words_so_far_are_recorded(reply):
-    reply.piece(DELTA)
+def test_an_error_event_fails_and_the_words_so_far_are_recorded():
+    error = {"type": "error", "code": "server_error", "message": "Overloaded"}
     with pytest.raises(TurnFailed, match="Overloaded"):
-        reply.piece({"type": "error", "code": "server_error", "message": "Overloaded"})
-    assert reply.added_to(bodies.call_of(REQUEST, URL)).reply.content == "27 "
-    assert not reply.complete
+        hear(turn := OpenTurn(), DELTA, error, stream=True)
+    assert (turn.calls[0].call.reply.content, turn.calls[0].call.failed) == ("27 ", True)

@@ -1,1 +1,0 @@
-"""Sits below every SDK, at the HTTP client: records each call, and mends providers' quirks."""
