@@ -41,13 +41,21 @@ SYSTEM = f"""You answer passengers' questions from this handbook, in one sentenc
 
 {HANDBOOK}"""
 
+NO_HIT = """this request began as the last one did, and still nothing is counted as cached. Some \
+providers cache only from 2,048 or 4,096 tokens: put {HANDBOOK * 4} in SYSTEM, and try again. \
+Others, such as Anthropic on this API, have no cache."""
+
+
+def cached_in(usage: CompletionUsage | None) -> int | None:
+    details = usage.prompt_tokens_details if usage else None
+    return details.cached_tokens if details else None
+
 
 def cache_report(usage: CompletionUsage | None) -> str:
-    details = usage.prompt_tokens_details if usage else None
-    if not usage or not details or details.cached_tokens is None:  # which is not the same as 0
+    cached = cached_in(usage)
+    if usage is None or cached is None:  # which is not the same as 0
         return "this server gives no count of cached tokens"
-    read = usage.prompt_tokens - details.cached_tokens
-    return f"{details.cached_tokens:,} tokens cached, {read:,} read"
+    return f"{cached:,} tokens cached, {usage.prompt_tokens - cached:,} read"
 
 
 def answer(client: OpenAI, history: list[Any], line: str, clock_first: bool) -> Iterator[str]:
@@ -78,6 +86,8 @@ def answer(client: OpenAI, history: list[Any], line: str, clock_first: bool) -> 
     history.append({"role": "assistant", "content": reply})
     if reply:
         show_step("Cache", f"{cache_report(usage)}; first word after {wait:.1f} s")
+        if len(history) > 2 and not clock_first and not cached_in(usage):
+            show_step("No hit", NO_HIT)
 
 
 with start(__file__, flags={"--clock-first": "put the time at the top of the prompt"}) as lesson:

@@ -32,7 +32,7 @@ from openai.types.chat import ChatCompletionMessage
 from openai.types.chat.chat_completion import Choice
 from openinference.instrumentation.openai import OpenAIInstrumentor
 
-# Providers differ in the efforts that they take, and some models cannot stop thinking.
+# Some models cannot stop thinking, or cannot think a little. They get the next effort up.
 OFF: ReasoningEffort = "none"
 ON: ReasoningEffort = "low"
 BUDGET = 300  # tokens that one call may write, its thinking and its answer together

@@ -24,8 +24,8 @@ class Caching(Provider):
         return chunks
 
 
-def a_second_later(_):
-    time.sleep(1)
+def a_second_later(request):
+    time.sleep(1 if len(said(request)) == 1 else 0)  # so that the next line has another time
     return "Five euros."
 
 
@@ -42,13 +42,13 @@ def test_each_request_begins_with_the_one_before_and_is_mostly_cached(course, se
     clocks = [re.search(r"\d\d:\d\d:\d\d", line)[0] for line in said(server.requests[1])[::2]]
     assert clocks[0] != clocks[1]
 
+    assert "No hit" not in result.err
     cold, warm = counts(result)
     assert (cold[0], warm[0] >= cold[1] - 1, warm[1] < 30) == (0, True, True)
     span = of_kind(server, "LLM")[1].attributes
     assert span["llm.token_count.prompt_details.cache_read"] == warm[0]
     assert span["llm.token_count.prompt"] == sum(warm) == course.turns()[1].tokens_in
-    waits = re.findall(r"first word after ([\d.]+) s", result.err)
-    assert [float(wait) >= 1 for wait in waits] == [True, True]
+    assert float(re.search(r"first word after ([\d.]+) s", result.err)[1]) >= 1
 
 
 def test_a_clock_at_the_top_breaks_the_cache(course, server):
@@ -60,14 +60,10 @@ def test_a_clock_at_the_top_breaks_the_cache(course, server):
     assert (cached < 10, read > 700) == (True, True)
 
 
-def test_a_server_that_gives_no_count_is_not_said_to_have_cached_nothing(course, server):
-    server.script += ["With other counts.", Reply("With none.", usage=False)]
-    result = course.run("23", "One", "Two")
+def test_no_count_is_not_called_0_and_a_failed_turn_leaves_the_start_as_it_was(course, server):
+    server.script += ["Five euros.", Reply("No", status=400), Reply(""), Reply("No.", usage=False)]
+    result = course.run("23", "One", "Two", "Three", "Four")
+    assert [line.split()[0] for line in said(server.requests[3])] == ["One", "Five", "Four"]
     assert result.err.count("gives no count of cached tokens; first word after") == 2
     assert counts(result) == []
-
-
-def test_a_failed_turn_leaves_the_start_of_the_next_request_as_it_was(course, server):
-    server.script += ["Five euros.", Reply("No", status=400), Reply("")]
-    course.run("23", "One", "Two", "Three", "Four")
-    assert [line.split()[0] for line in said(server.requests[3])] == ["One", "Five", "Four"]
+    assert result.err.count("No hit:") == 1  # the first request could have had none

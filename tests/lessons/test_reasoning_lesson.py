@@ -4,15 +4,13 @@ import json
 
 from agent_lessons.exercises.scripted import Provider, Reply
 from harness import of_kind, said
-import pytest
 
 THOUGHT = "Two and two make four."
 SPENT = Reply("", finish="length")
 
 
 class Reasoning(Provider):
-    def __init__(self, field="reasoning_content"):
-        self.field, self.thinks = field, False
+    thinks = False
 
     def read(self, request):
         self.thinks = request["reasoning_effort"] != "none"
@@ -20,7 +18,7 @@ class Reasoning(Provider):
 
     def whole(self, completion):
         if self.thinks:
-            completion["choices"][0]["message"][self.field] = THOUGHT
+            completion["choices"][0]["message"]["reasoning_content"] = THOUGHT
             completion["usage"]["completion_tokens"] += len(THOUGHT.split())
         return completion
 
@@ -30,64 +28,45 @@ def traced_thoughts(server):
     return [span.attributes.get(name) for span in of_kind(server, "LLM")]
 
 
-def test_the_same_question_is_asked_both_ways_and_each_cost_is_shown(course, server):
+def test_each_question_is_asked_both_ways_and_only_the_answer_is_kept(course, server):
     server.provider = Reasoning()
     server.script += ["Five.", "Four."]
-    result = course.run("24", "2 + 2?")
-    off, on = server.requests
+    result = course.run("24", "2 + 2?", "And 3 + 3?")
+    off, on, *_ = server.requests
     assert (off["reasoning_effort"], off | {"reasoning_effort": "low"}) == ("none", on)
-    assert on["max_tokens"] == 300
-    assert result.out == "Four.\n"
+    assert (on["max_tokens"], result.out.splitlines()[0]) == (300, "Four.")
     for step in ("Cost: 1 token", "Without thinking: Five.", THOUGHT, "Cost: 6 tokens"):
         assert step in result.err
-
-
-def test_thinking_is_traced_and_is_in_no_later_request(course, server):
-    server.provider = Reasoning()
-    server.script += ["Five.", "Four."]
-    course.run("24", "2 + 2?", "And 3 + 3?")
     assert traced_thoughts(server) == [None, THOUGHT, None, THOUGHT]
     assert THOUGHT not in json.dumps(server.requests)
     assert said(server.requests[3]) == ["2 + 2?", "Four.", "And 3 + 3?"]
 
 
-def test_thinking_in_a_think_block_is_kept_apart_too(course, server):
-    server.script += ["Five.", f"<think>{THOUGHT}</think>Four."]
-    result = course.run("24", "2 + 2?", "And 3 + 3?")
-    assert (result.out.splitlines()[0], f"Thinking: {THOUGHT}" in result.err) == ("Four.", True)
-    assert traced_thoughts(server) == [None, THOUGHT, None, None]
-    assert THOUGHT not in json.dumps(server.requests)
+def test_the_answer_is_asked_for_from_the_working_however_that_came(course, server):
+    def cut_off(finish="length", **message):
+        return Reply(raw=json.dumps({"choices": [{"message": message, "finish_reason": finish}]}))
 
-
-@pytest.mark.parametrize("field", ["reasoning_content", "reasoning"])
-def test_a_budget_that_runs_out_ends_in_an_answer_from_the_working(course, server, field):
-    server.provider = Reasoning(field)
-    server.script += ["Five.", SPENT, "Four."]
-    result = course.run("24", "2 + 2?", "And 3 + 3?")
-    hurried = server.requests[2]
-    assert (hurried["reasoning_effort"], THOUGHT in said(hurried)[0]) == ("none", True)
+    part = {"type": "thinking", "thinking": [{"type": "text", "text": THOUGHT}]}
+    thoughts = [
+        cut_off(reasoning_content=THOUGHT),
+        cut_off(reasoning=THOUGHT),
+        cut_off(content=f"<think>{THOUGHT}"),
+        cut_off(content=[part]),
+        cut_off("stop", reasoning_content=THOUGHT),  # it thinks, and then says nothing
+    ]
+    server.script += [reply for thought in thoughts for reply in ("Five.", thought, "Four.")]
+    result = course.run("24", *["2 + 2?"] * len(thoughts))
+    assert (result.status, result.out) == (0, "Four.\n" * len(thoughts))
+    for hurried in server.requests[2::3]:
+        assert hurried["reasoning_effort"] == "none"
+        assert [THOUGHT in text for text in said(hurried)].index(True) == len(said(hurried)) - 1
     assert THOUGHT in of_kind(server, "LLM")[2].attributes["input.value"]
-    assert (result.status, result.out.splitlines()[0]) == (0, "Four.")
-    assert "Budget: all 300 tokens are spent" in result.err
-    assert said(server.requests[3]) == ["2 + 2?", "Four.", "And 3 + 3?"]
+    assert result.err.count("Budget: all 300 tokens are spent") == len(thoughts) - 1
 
 
-def test_a_thought_with_no_answer_after_it_ends_in_an_answer_from_the_working(course, server):
-    server.provider = Reasoning()
-    server.script += ["Five.", Reply(""), "Four."]
-    result = course.run("24", "2 + 2?")
-    assert (result.out, THOUGHT in said(server.requests[2])[0]) == ("Four.\n", True)
-    assert "Budget" not in result.err
-
-
-def test_hidden_thinking_that_runs_out_is_followed_by_the_plain_question(course, server):
-    server.script += ["Five.", SPENT, "Four."]
-    assert course.run("24", "2 + 2?").out == "Four.\n"
-    assert server.requests[2] == server.requests[0]
-
-
-def test_a_model_that_never_stops_thinking_ends_in_a_message(course, server):
-    server.script += [SPENT] * 3
-    result = course.run("24", "2 + 2?", "Next")
+def test_hidden_thinking_that_runs_out_is_asked_again_plainly_and_only_once(course, server):
+    server.script += [SPENT] * 3 + ["Five.", SPENT, "Four."]
+    result = course.run("24", "1 + 1?", "2 + 2?")
     assert (result.status, "No answer fitted in 300 tokens" in result.err) == (1, True)
-    assert said(server.requests[3]) == ["Next"]
+    assert (result.out, said(server.requests[3])) == ("Four.\n", ["2 + 2?"])
+    assert server.requests[5] == server.requests[3]

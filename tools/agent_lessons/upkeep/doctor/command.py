@@ -64,8 +64,8 @@ def _line(verdict: str, name: str, words: str) -> None:
 
 
 def _model(api: Api, settings: Settings) -> str:
-    may_think = True
-    if api not in settings.endpoints:
+    may_think, is_local = True, api not in settings.endpoints
+    if is_local:
         model = chosen_model(settings)
         may_think = not model.recipe or model.recipe.thinks
         if not model.path.exists():
@@ -73,7 +73,7 @@ def _model(api: Api, settings: Settings) -> str:
         if model.is_ours and not is_intact(model):
             raise LessonError(f"{model.path} is damaged. Run `lessons down`, then `lessons up`.")
     found = endpoint.connect(settings, api)
-    name, problems = endpoint.describe(settings, api, found), probe(api, may_think)
+    name, problems = endpoint.describe(settings, api, found), probe(api, may_think, is_local)
     if "chat" in problems:
         raise LessonError(problems["chat"])
     for need, problem in problems.items():

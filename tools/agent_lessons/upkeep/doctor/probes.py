@@ -11,7 +11,12 @@ from agent_lessons.kit.errors import TurnFailed
 from agent_lessons.services.endpoint import client_limits, model_id
 from agent_lessons.settings import Api
 
-NEEDS = {"stream": "A streamed reply", "tools": "A tool call and its result", "schema": "A schema"}
+NEEDS = {
+    "stream": "A streamed reply",
+    "tools": "A tool call and its result",
+    "schema": "A schema",
+    "effort": "Thinking off, and then on,",
+}
 # Our smallest model repeats a call for minutes. One that may think first gets no limit.
 _LIMIT = {"max_tokens": 64}
 _CITY = {
@@ -22,7 +27,7 @@ _CITY = {
 }
 
 
-def probe(api: Api, may_think: bool) -> dict[str, str]:
+def probe(api: Api, may_think: bool, is_local: bool) -> dict[str, str]:
     """What does not work, and why. If a plain chat fails, nothing else is tried."""
     if problem := _problem(_anthropic_chat if api == "anthropic" else _chat):
         return {"chat": problem}
@@ -30,6 +35,8 @@ def probe(api: Api, may_think: bool) -> dict[str, str]:
         return {}
     tools = partial(_tools, {} if may_think else _LIMIT)
     tries: dict[str, Callable[[], None]] = {"stream": _stream, "tools": tools, "schema": _schema}
+    if not is_local:  # our own server takes any effort, and would think for a minute
+        tries["effort"] = _efforts
     return {need: problem for need, attempt in tries.items() if (problem := _problem(attempt))}
 
 
@@ -77,6 +84,11 @@ def _tools(limit: dict[str, int]) -> None:
         raise TurnFailed("The model was asked to call a tool, and did not.")
     results = [{"role": "tool", "tool_call_id": c.id, "content": "27"} for c in reply.tool_calls]
     _create([*messages, reply, *results], tools=tools, **limit)
+
+
+def _efforts() -> None:
+    for effort in ("none", "low"):
+        _create(_user("Reply with only: OK"), reasoning_effort=effort, max_tokens=300)
 
 
 def _schema() -> None:
