@@ -1,4 +1,4 @@
-"""The smallest PDF and Word files that their readers accept."""
+"""Folders of files, and the smallest PDF and Word files that their readers accept."""
 
 import io
 import zipfile
@@ -7,6 +7,13 @@ _FONT = (
     "/Font<</F1<</Type/Font/Subtype/Type1/BaseFont/Helvetica"
     "/Encoding<</BaseEncoding/WinAnsiEncoding/Differences[1/fi]>>>>>>"
 )
+
+
+def written(folder, files):
+    for name, data in files.items():
+        (file := folder / name).parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(data.encode() if isinstance(data, str) else data)
+    return folder
 
 
 def pdf(*pages, notes=""):
