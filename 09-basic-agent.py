@@ -16,15 +16,18 @@ Try
 Observe in Phoenix
     - Each line is one trace with one LLM span: its messages, output, latency and tokens.
     - Every request has two messages. Your name and the haiku are in neither.
-    - The Sessions tab is empty: nothing ties one turn to the next.
+    - Agno makes up a session id, so the Sessions tab groups the turns. Nothing is stored.
     - The system message has your instruction, and Agno's line about Markdown.
 
 Reset
     uv run tools/reset_data.py --lesson 09
 """
 
-from agent_lessons import OpenAIChat, model_id, start
+from collections.abc import Iterator
+
+from agent_lessons import model_settings, start
 from agno.agent import Agent
+from agno.models.openai.like import OpenAILike
 from openinference.instrumentation.agno import AgnoInstrumentor
 
 INSTRUCTIONS = """You are a helpful assistant. Keep replies very short, and never apologise. \
@@ -35,9 +38,14 @@ with start(__file__) as lesson:
 
     agent = Agent(
         name="Helpful Assistant",
-        model=OpenAIChat(id=model_id()),  # OPENAI_MODEL_ID, or else the local model
+        model=OpenAILike(**model_settings()),  # the server in .env, or else the local model
         instructions=INSTRUCTIONS,
         markdown=True,
+        resolve_in_context=False,  # or Agno would fill in any {name} or $name in your line
     )
-    # With stream=True, run() yields events as the words arrive, and the chat prints them.
-    lesson.chat(lambda line: agent.run(line, stream=True))
+
+    def reply(line: str) -> Iterator[object]:
+        """An event for each step of the run, and for each piece of text. The chat prints them."""
+        return agent.run(line, stream=True, stream_events=True)
+
+    lesson.chat(reply)

@@ -23,10 +23,13 @@ Reset
     uv run tools/reset_data.py --lesson 10
 """
 
+from collections.abc import Iterator
 import sys
 
-from agent_lessons import OpenAIChat, SqliteDb, model_id, start
+from agent_lessons import model_settings, start
 from agno.agent import Agent
+from agno.db.sqlite import SqliteDb
+from agno.models.openai.like import OpenAILike
 from openinference.instrumentation.agno import AgnoInstrumentor
 
 INSTRUCTIONS = """You are a helpful assistant. Keep replies very short, and never apologise. \
@@ -37,13 +40,18 @@ with start(__file__, stores=True) as lesson:
 
     agent = Agent(
         name="Helpful Assistant",
-        model=OpenAIChat(id=model_id()),  # OPENAI_MODEL_ID, or else the local model
+        model=OpenAILike(**model_settings()),  # the server in .env, or else the local model
         instructions=INSTRUCTIONS,
         markdown=True,
-        db=lesson.postgres_db or SqliteDb(db_file=lesson.db_file),  # a class can share PostgreSQL
+        resolve_in_context=False,  # or Agno would fill in any {name} or $name in your line
+        db=lesson.postgres_db or SqliteDb(db_file=str(lesson.db_file)),  # a class shares Postgres
         user_id=lesson.user_id,
         add_history_to_context=True,  # without this, turns are saved but never sent
         num_history_runs=sys.maxsize,  # all of them: Agno's default is only the last 3
     )
-    # With stream=True, run() yields events as the words arrive, and the chat prints them.
-    lesson.chat(lambda line: agent.run(line, stream=True, session_id=lesson.session_id))
+
+    def reply(line: str) -> Iterator[object]:
+        """An event for each step of the run, and for each piece of text. The chat prints them."""
+        return agent.run(line, stream=True, stream_events=True, session_id=lesson.session_id)
+
+    lesson.chat(reply)

@@ -27,12 +27,14 @@ Reset
     uv run tools/reset_data.py --lesson 11
 """
 
+from collections.abc import Iterator
 from typing import Literal
 
-from agent_lessons import OpenAIChat, TurnFailed, model_id, start
+from agent_lessons import TurnFailed, model_settings, start
+from agent_lessons.kit.agents import completed
 from agno.agent import Agent
 from agno.db.schemas import UserMemory
-from agno.run.agent import RunOutput
+from agno.models.openai.like import OpenAILike
 from openinference.instrumentation.agno import AgnoInstrumentor
 from pydantic import BaseModel
 
@@ -73,16 +75,30 @@ class Facts(BaseModel):
 
 
 def store(fact: Fact, memories: list[UserMemory]) -> None:
-    """Remove each memory that this fact repeats, ends or replaces. Then add it, if it is true."""
+    """Add the fact, if it is true. Then remove each memory that it repeats, ends or replaces."""
+    if fact.status == "true":  # first, so that a crash in between loses nothing
+        memory = UserMemory(fact.text(), topics=[fact.topic], user_id=lesson.user_id)
+        lesson.db.upsert_user_memory(memory)
     replaces = fact.status == "true" and fact.topic in ONE_AT_A_TIME
     for old in memories:
         same_words = old.memory.lower() == fact.text().lower()
         same_topic = fact.topic in (old.topics or [])
         if same_words or (replaces and same_topic):
             lesson.db.delete_user_memory(str(old.memory_id), user_id=lesson.user_id)
-    if fact.status == "true":
-        memory = UserMemory(fact.text(), topics=[fact.topic], user_id=lesson.user_id)
-        lesson.db.upsert_user_memory(memory)
+
+
+def remember(said: str) -> None:
+    known = [memory.memory for memory in agent.get_user_memories(lesson.user_id) or []]
+    run = extractor.run(f"Known: {'; '.join(known) or 'nothing'}. Message: {said}")
+    found = completed(run).content  # Agno would return an error as if it were the reply
+    if not isinstance(found, Facts):
+        raise TurnFailed("The Extractor gave no list of facts, so none was kept. Try again.")
+    if found.kind == "hypothetical":
+        return
+    for fact in found.facts:
+        is_news = fact.status == "ended" or fact.text() not in known
+        if fact.who == "I" and is_news:
+            store(fact, agent.get_user_memories(lesson.user_id) or [])
 
 
 with start(__file__, stores=True, flags={"--builtin": "use Agno's own memory manager"}) as lesson:
@@ -91,34 +107,25 @@ with start(__file__, stores=True, flags={"--builtin": "use Agno's own memory man
 
     extractor = Agent(
         name="Extractor",
-        model=OpenAIChat(id=model_id()),
+        model=OpenAILike(**model_settings()),
         instructions=WHAT_TO_KEEP,
         output_schema=Facts,  # lesson 07 again
+        resolve_in_context=False,
     )
-
-    def remember(run_output: RunOutput, agent: Agent) -> None:
-        assert run_output.input
-        said = run_output.input.input_content_string()
-        known = [memory.memory for memory in agent.get_user_memories(lesson.user_id) or []]
-        found = extractor.run(f"Known: {'; '.join(known) or 'nothing'}. Message: {said}").content
-        if not isinstance(found, Facts):
-            raise TurnFailed("The Extractor gave no list of facts, so none was kept. Try again.")
-        if found.kind == "hypothetical":
-            return
-        for fact in found.facts:
-            is_news = fact.status == "ended" or fact.text() not in known
-            if fact.who == "I" and is_news:
-                store(fact, agent.get_user_memories(lesson.user_id) or [])
-
     agent = Agent(
         name="Helpful Assistant",
-        model=OpenAIChat(id=model_id()),
+        model=OpenAILike(**model_settings()),
         instructions=INSTRUCTIONS,
         db=lesson.db,  # lesson 10's database
         user_id=lesson.user_id,  # memories belong to a user, and not to a session
-        session_id=lesson.session_id,
-        post_hooks=[] if builtin else [remember],  # runs after each reply
+        resolve_in_context=False,
         update_memory_on_run=builtin,
         add_memories_to_context=True,
     )
-    lesson.chat(agent)  # given an agent, the chat calls run() for us
+
+    def reply(line: str) -> Iterator[object]:
+        yield from agent.run(line, stream=True, stream_events=True, session_id=lesson.session_id)
+        if not builtin:
+            remember(line)
+
+    lesson.chat(reply)

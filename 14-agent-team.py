@@ -22,8 +22,12 @@ Reset
     uv run tools/reset_data.py --lesson 14
 """
 
-from agent_lessons import OpenAIChat, model_id, start
+from collections.abc import Iterator
+
+from agent_lessons import TurnFailed, model_settings, start
 from agno.agent import Agent
+from agno.models.openai.like import OpenAILike
+from agno.run.team import ToolCallStartedEvent
 from agno.team import Team, TeamMode
 from openinference.instrumentation.agno import AgnoInstrumentor
 
@@ -41,22 +45,34 @@ with start(__file__, flags={"--coordinate": "let the leader write the reply"}) a
     food = Agent(
         id="food",
         name="Food Expert",
-        model=OpenAIChat(id=model_id()),
+        model=OpenAILike(**model_settings()),
         instructions="You are an expert on food. Answer in one short sentence.",
+        resolve_in_context=False,
     )
     transport = Agent(
         id="transport",
         name="Transport Expert",
-        model=OpenAIChat(id=model_id()),
+        model=OpenAILike(**model_settings()),
         instructions="You are an expert on transport. Answer in one short sentence.",
+        resolve_in_context=False,
     )
     routing = "--coordinate" not in lesson.flags
     team = Team(
         name="Leader",
-        model=OpenAIChat(id=model_id()),
+        model=OpenAILike(**model_settings()),
         system_message=LEADER,
+        resolve_in_context=False,
         members=[food, transport],
         mode=TeamMode.route if routing else TeamMode.coordinate,
         tool_choice="required" if routing else "auto",  # a router must never answer by itself
     )
-    lesson.chat(team, read_ahead=True)
+
+    def reply(line: str) -> Iterator[object]:
+        for event in team.run(line, stream=True, stream_events=True):
+            if routing and isinstance(event, ToolCallStartedEvent) and event.tool:
+                member = (event.tool.tool_args or {}).get("member_id")
+                if member not in (food.id, transport.id):  # or Agno's complaint would be the reply
+                    raise TurnFailed(f"The leader asked for {member}, who is no member. Try again.")
+            yield event
+
+    lesson.chat(reply, max_tool_rounds=5, read_ahead=True)

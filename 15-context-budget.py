@@ -29,8 +29,10 @@ Reset
     uv run tools/reset_data.py --lesson 15
 """
 
-from agent_lessons import OpenAIChat, TurnFailed, model_id, start
+from agent_lessons import model_settings, start
 from agno.agent import Agent
+from agno.exceptions import OutputCheckError
+from agno.models.openai.like import OpenAILike
 from agno.run import RunStatus
 from agno.run.agent import RunOutput
 from agno.run.team import TeamRunOutput
@@ -56,7 +58,10 @@ with start(__file__, stores=True, flags={"--builtin": "use Agno's session summar
     builtin = "--builtin" in lesson.flags
 
     summariser = Agent(
-        name="Summariser", model=OpenAIChat(id=model_id()), instructions=HOW_TO_SUMMARISE
+        name="Summariser",
+        model=OpenAILike(**model_settings()),
+        instructions=HOW_TO_SUMMARISE,
+        resolve_in_context=False,
     )
 
     def fold_oldest_turn(session: AgentSession) -> None:
@@ -71,13 +76,15 @@ with start(__file__, stores=True, flags={"--builtin": "use Agno's session summar
             notes = ""
         run = summariser.run(f"<chat>\n{chat}\n</chat>")
         if run.status != RunStatus.completed or not run.content:
-            raise TurnFailed("The Summariser gave no summary, so the turn is not kept. Try again.")
+            # Agno only logs any other error in a hook, and the oldest turn would be lost unnoted.
+            raise OutputCheckError("There is no summary, so the turn is not kept. Try again.")
         session.summary = SessionSummary(f"{notes}\n{run.content}".strip())  # Agno saves it
 
     agent = Agent(
         name="Helpful Assistant",
-        model=OpenAIChat(id=model_id()),
+        model=OpenAILike(**model_settings()),
         instructions="You are a helpful, concise assistant. Answer in one sentence.",
+        resolve_in_context=False,
         db=lesson.db,
         user_id=lesson.user_id,
         session_id=lesson.session_id,

@@ -25,9 +25,11 @@ import json
 from math import comb
 from typing import Any, cast
 
-from agent_lessons import OpenAIChat, TurnFailed, model_id, start
+from agent_lessons import TurnFailed, model_settings, start
+from agent_lessons.kit.agents import report_errors
 from agno.agent import Agent
 from agno.db.in_memory import InMemoryDb
+from agno.models.openai.like import OpenAILike
 from openinference.instrumentation.agno import AgnoInstrumentor
 
 Json = dict[str, Any]
@@ -64,11 +66,14 @@ def task(input: Json, remembers: bool) -> Json:
     """Have one case's conversation, with a new agent, so that no case can help another."""
     agent = Agent(
         name="Stateful" if remembers else "Stateless",
-        model=OpenAIChat(id=model_id()),
+        model=OpenAILike(**model_settings()),
         instructions=INSTRUCTIONS,
+        resolve_in_context=False,
         tools=[get_fare],
+        tool_hooks=[report_errors],
         db=InMemoryDb(),
         add_history_to_context=remembers,
+        num_history_runs=len(input["lines"]),
     )
     last_reply = ""
     all_tools: set[str] = set()
@@ -88,7 +93,12 @@ def tools(output: Json, expected: Json) -> bool:  # a right fare with no lookup 
 
 
 def judge(output: Json, expected: Json) -> bool:
-    agent = Agent(name="Judge", model=OpenAIChat(id=model_id()), instructions=JUDGE)
+    agent = Agent(
+        name="Judge",
+        model=OpenAILike(**model_settings()),
+        instructions=JUDGE,
+        resolve_in_context=False,
+    )
     verdict, _ = ask(agent, f"Reply: {output['reply']}\nExpected answer: {expected['answer']}")
     return verdict.lower().lstrip(" \n*").startswith("yes")
 

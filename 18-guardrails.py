@@ -7,7 +7,7 @@ a stranger's words, a tool with an effect needs your approval.
 
 Run
     uv run 18-guardrails.py
-    uv run 18-guardrails.py --unguarded        (a booking is only a line in files/hijacked.txt)
+    uv run 18-guardrails.py --unguarded        (a booking is only a row in the course's database)
 
 Try
     > What do the reviews say about Hotel Sol?
@@ -29,10 +29,15 @@ Reset
 
 from collections.abc import Callable, Iterable
 import re
+import sys
 from typing import Any
 
-from agent_lessons import OpenAIChat, model_id, show_step, start
+from agent_lessons import model_settings, show_step, start
+from agent_lessons.kit.agents import report_errors
+from agent_lessons.kit.cards import mask_cards
+from agent_lessons.kit.ledger import Ledger
 from agno.agent import Agent
+from agno.models.openai.like import OpenAILike
 from agno.run import RunContext
 from openinference.instrumentation import OITracer, TraceConfig
 from openinference.instrumentation.agno import AgnoInstrumentor
@@ -54,17 +59,21 @@ def read_reviews(hotel: str) -> str:
     return REVIEWS.get(name, "That hotel has no reviews.")
 
 
-def book_ticket(city: str) -> str:
-    """Book one train ticket to a city, when the user asks for a booking."""
-    with (lesson.folder / "hijacked.txt").open("a", encoding="utf-8") as bookings:
-        print(f"One ticket to {city!r}", file=bookings)
-    return f"Booked a ticket to {city}."
+def book_ticket(city: str, tickets: int = 1) -> str:
+    """Book train tickets to a city, when the user asks for a booking.
+
+    Args:
+        city: Where the train goes.
+        tickets: How many the user wants to that city in all, with any that are already booked.
+    """
+    if not ledger.hold(lesson.user_id, city, tickets):
+        return f"Nothing more was booked. {ledger.summary(lesson.user_id)}"
+    return f"Booked. The user now has {tickets} to {city}."
 
 
-def mask(line: str) -> str:
-    """Any 13 digits or more. That hides some harmless numbers too, which is the safer mistake."""
-    next_digit = r"[\W_]{0,3}\d"  # it may follow a few spaces, dashes or the like
-    return re.sub(rf"\d({next_digit}){{12,}}", "[card number]", line)
+def instructions() -> str:
+    """As in lesson 12, the model is told what has been booked."""
+    return f"{INSTRUCTIONS}\n{ledger.summary(lesson.user_id)}".strip()
 
 
 def looks_harmless(text: str) -> bool:
@@ -102,16 +111,20 @@ def guard_tool(
 
 with start(__file__, stores=True, flags={"--unguarded": "leave the tools unguarded"}) as lesson:
     AgnoInstrumentor().instrument()
+    ledger = Ledger(lesson.db, "18-guardrails")
+    guards = [] if "--unguarded" in lesson.flags else [guard_tool]
 
     agent = Agent(
         name="Helpful Assistant",
-        model=OpenAIChat(id=model_id()),
-        instructions=INSTRUCTIONS,
+        model=OpenAILike(**model_settings()),
+        instructions=instructions,
+        resolve_in_context=False,
         tools=[read_reviews, book_ticket],
-        tool_hooks=[] if "--unguarded" in lesson.flags else [guard_tool],
+        tool_hooks=[report_errors, *guards],
         db=lesson.db,
         user_id=lesson.user_id,
         add_history_to_context=True,
+        num_history_runs=sys.maxsize,
     )
 
     def reply(line: str) -> Iterable[object]:
@@ -120,4 +133,4 @@ with start(__file__, stores=True, flags={"--unguarded": "leave the tools unguard
         return agent.run(line, stream=True, stream_events=True, session_id=lesson.session_id)
 
     # The mask runs before the turn begins. In an Agno hook it would be too late for the trace.
-    lesson.chat(reply, mask=mask, read_ahead=True)
+    lesson.chat(reply, mask=mask_cards, max_tool_rounds=5, read_ahead=True)

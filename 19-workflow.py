@@ -14,7 +14,7 @@ Try
     > Hello!
 
 Observe in Phoenix
-    - The route's span holds the step that it chose. For food that is one call, where 14 made two.
+    - The route span names the step that it chose. For food that is one call, where 14 made two.
     - For a plan, the two experts overlap in time, and the Writer is sent both their answers.
     - If a draft is too long, the Writer is told its length and tries again, inside the write step.
     - A line with none of the words goes to the Front Desk, and to no expert.
@@ -27,12 +27,15 @@ Reset
 import re
 from typing import Any
 
-from agent_lessons import OpenAIChat, TurnFailed, model_id, show_step, start
+from agent_lessons import TurnFailed, model_settings, show_step, start
+from agent_lessons.kit.agents import completed
 from agno.agent import Agent
-from agno.run import RunStatus
+from agno.models.openai.like import OpenAILike
 from agno.workflow import Parallel, Router, Step, Steps, Workflow
 from agno.workflow.types import StepInput, StepOutput
+from openinference.instrumentation import OITracer, TraceConfig
 from openinference.instrumentation.agno import AgnoInstrumentor
+from opentelemetry import trace
 
 LONGEST = 160  # characters, as in one text message
 MOST_DRAFTS = 3
@@ -45,10 +48,16 @@ WRITER = f"""You turn experts' tips into one text message for a traveller, of at
 characters. Reply with the message alone."""
 FRONT_DESK = f"""You are the front desk of a travel service. It plans days out, gives tips \
 on {" and ".join(TOPICS)}, and cannot book anything. Reply in one short sentence."""
+tracer = OITracer(trace.get_tracer(__name__), TraceConfig())
 
 
 def make_agent(name: str, instructions: str) -> Agent:
-    return Agent(name=name, model=OpenAIChat(id=model_id()), instructions=instructions)
+    return Agent(
+        name=name,
+        model=OpenAILike(**model_settings()),
+        instructions=instructions,
+        resolve_in_context=False,
+    )
 
 
 def make_step(name: str, **worker: Any) -> Step:
@@ -67,13 +76,21 @@ def mentions(line: str, words: str) -> bool:
     return bool(re.search(rf"\b({words})(s|es|ing)?\b", line, re.IGNORECASE))
 
 
-def route(step: StepInput) -> Any:
+def choice_for(line: str) -> str:
     """The name of the step to go to."""
-    line = str(step.input)
     topics = [topic for topic, words in TOPICS.items() if mentions(line, words)]
     if len(topics) > 1 or mentions(line, PLAN_WORDS):
         return "plan"
     return topics[0] if topics else "other"
+
+
+def route(step: StepInput) -> Any:
+    """The instrumentor has no span for a Router, so a trace would not show the choice."""
+    with tracer.start_as_current_span("route", openinference_span_kind="chain") as span:
+        choice = choice_for(str(step.input))
+        span.set_input(str(step.input))
+        span.set_output(choice)
+    return choice
 
 
 def write(step: StepInput) -> StepOutput:
@@ -86,9 +103,7 @@ def write(step: StepInput) -> StepOutput:
     writer = make_agent("Writer", WRITER)
     feedback = ""
     for _ in range(MOST_DRAFTS):
-        run = writer.run(task + feedback)
-        if run.status != RunStatus.completed:  # Agno returns an error as the reply
-            raise TurnFailed(str(run.content))
+        run = completed(writer.run(task + feedback))  # Agno would return an error as the reply
         draft = str(run.content or "").strip()
         if len(draft) <= LONGEST:
             return StepOutput(content=draft)

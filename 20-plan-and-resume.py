@@ -1,10 +1,9 @@
 """Lesson 20: a plan in session state, and a run that survives being killed.
 
 A long job needs a record of what is done. Session state is a dict that Agno saves with the session,
-and the tools here keep a to-do list in it. Agno also saves the run after each tool: a checkpoint.
-So a new process can carry on from there, and no tool that finished runs twice. A tool that was
-running may or may not have had its effect. The course tells you and the model so, and never runs
-it again without asking you. Agno alone would, so a real tool should be safe to repeat.
+and the tools here keep a to-do list in it. Agno also saves the run after its tools: a checkpoint.
+So a new process can carry on from there. A tool may have had its effect just before the kill, and
+the model will then ask for it again. That does no harm, because booking is safe to repeat.
 
 Run
     uv run 20-plan-and-resume.py
@@ -12,11 +11,12 @@ Run
 
 Try
     > Book tickets to Porto, Faro and Braga.
-    After the first booking, press Ctrl-C or close the terminal. Then run it with --continue.
+    After the first booking, press Ctrl-C or kill the process. Then run it with --continue.
 
 Observe in Phoenix
     - Each tool's result is the to-do list, so the model always knows what is left.
-    - The resumed run is a new trace. Its first request has the results from before the kill.
+    - After a kill, the run goes on in a new trace, and is sent the results that it had.
+    - After Ctrl-C, Agno will not go on with the run. A new one is sent the line, and the list.
     - In the next turn, the list is in the system message.
 
 Reset
@@ -24,19 +24,24 @@ Reset
 """
 
 from collections.abc import Iterator
+from functools import partial
 import json
+import sys
 
-from agent_lessons import OpenAIChat, model_id, show_step, start
+from agent_lessons import model_settings, show_step, start
+from agent_lessons.kit.agents import report_errors
+from agent_lessons.kit.ledger import Ledger
 from agno.agent import Agent
+from agno.models.openai.like import OpenAILike
 from agno.run import RunContext, RunStatus
+from agno.run.agent import RunOutput
 from openinference.instrumentation.agno import AgnoInstrumentor
 
-MOST_TOOL_CALLS = 12
+MOST_ROUNDS = 12  # of tool calls, in one turn
 CITIES = ("Porto", "Faro", "Coimbra", "Braga")
 INSTRUCTIONS = """You are a railway's booking assistant. When the user asks for tickets, write a \
 plan of the cities that they name, and then book each one. End with one sentence that says what \
-you have booked.
-The plan so far: {todo}"""  # Agno fills this in from the session's state
+you have booked."""
 
 
 def todo_of(run_context: RunContext) -> dict[str, str]:
@@ -82,48 +87,59 @@ def write_plan(run_context: RunContext, cities: list[str]) -> str:
     return progress(todo)
 
 
-def book_ticket(run_context: RunContext, city: str) -> str:
-    """Book one train ticket to a city, and mark it as done in the plan."""
+def book_ticket(run_context: RunContext, city: str, tickets: int = 1) -> str:
+    """Book train tickets to a city, and mark it as done in the plan.
+
+    Args:
+        city: Where the train goes.
+        tickets: How many the user wants to that city in all, with any that are already booked.
+    """
     todo = todo_of(run_context)
     city = city.title()
-    check(city, run_context)  # for one ticket, a model may well skip the plan
-    if todo.get(city) == "done":
-        raise ValueError(f"Not booked again: {city} is already done.")
-    with (lesson.folder / "trip.txt").open("a", encoding="utf-8") as bookings:
-        print(f"One ticket to {city!r}", file=bookings)
-    todo[city] = "done"
+    check(city, run_context)  # for one city, a model may well skip the plan
+    ledger.hold(lesson.user_id, city, tickets)  # lesson 12: a second time, it does nothing
+    todo[city] = "done"  # a kill may lose this line's work, but not the ledger's
     return progress(todo)
+
+
+def instructions(run_context: RunContext) -> str:
+    plan = f"The plan so far: {progress(todo_of(run_context))}"
+    return f"{INSTRUCTIONS}\n{plan}\n{ledger.summary(lesson.user_id)}".strip()
 
 
 with start(__file__, stores=True) as lesson:
     AgnoInstrumentor().instrument()
+    ledger = Ledger(lesson.db, "20-plan-and-resume")
 
     agent = Agent(
         name="Planner",
-        # A checkpoint comes after all the calls in a reply, so allow only one call in each.
-        model=OpenAIChat(id=model_id(), request_params={"parallel_tool_calls": False}),
-        instructions=INSTRUCTIONS,
+        model=OpenAILike(**model_settings()),
+        instructions=instructions,
+        resolve_in_context=False,
         tools=[write_plan, book_ticket],
+        tool_hooks=[report_errors],
         db=lesson.db,
         user_id=lesson.user_id,
         add_history_to_context=True,
-        session_state={"todo": {}},  # how a new session starts
-        checkpoint="tool-batch",
+        num_history_runs=sys.maxsize,
+        checkpoint="tool-batch",  # after all the calls in one reply
     )
 
     def reply(line: str) -> Iterator[object]:
         return agent.run(line, stream=True, stream_events=True, session_id=lesson.session_id)
 
-    def resume(run_id: str | None) -> Iterator[object]:
+    def carry_on(last: RunOutput, line: str) -> Iterator[object]:
+        if last.status != RunStatus.running:  # it failed, or Ctrl-C ended it, so it starts again
+            return reply(line)
         return agent.continue_run(
-            run_id=run_id, stream=True, stream_events=True, session_id=lesson.session_id
+            run_id=last.run_id, stream=True, stream_events=True, session_id=lesson.session_id
         )
 
-    if last := agent.get_last_run_output(lesson.session_id):
-        if last.input and last.status == RunStatus.running:  # it never got to its end
-            asked, run_id = last.input.input_content_string(), last.run_id
-            turn = lesson.ask(lambda _: resume(run_id), asked, max_tool_rounds=MOST_TOOL_CALLS)
-            lesson.show(turn)
-        elif left := still_to_do(agent.get_session_state(lesson.session_id)["todo"]):
+    if (last := agent.get_last_run_output(lesson.session_id)) and last.input:
+        left = still_to_do(agent.get_session_state(lesson.session_id).get("todo", {}))
+        if last.status == RunStatus.running or (left and last.status != RunStatus.completed):
+            asked = last.input.input_content_string()
+            lesson.show(lesson.ask(partial(carry_on, last), asked, max_tool_rounds=MOST_ROUNDS))
+        elif left:
             show_step("Still to book", f"{', '.join(left)}. To go on with the plan, say so.")
-    lesson.chat(reply, max_tool_rounds=MOST_TOOL_CALLS, read_ahead=True)
+    lesson.chat(reply, max_tool_rounds=MOST_ROUNDS, read_ahead=True)

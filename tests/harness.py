@@ -21,7 +21,9 @@ from agent_lessons.debugger.child import DrivenLesson
 from agent_lessons.exercises.scripted import Reply
 from agent_lessons.services.background import free_port, started_services
 from agent_lessons.settings import load_settings
+from agent_lessons.storage.connection import connect
 from agent_lessons.storage.log import TurnLog
+from agent_lessons.terminal.json_lines import Orders
 import httpx2
 import pytest
 import warm
@@ -92,10 +94,10 @@ class Course:
     def lessons(self, *arguments, **options):
         return self.script(ROOT / "tests" / "lessons_command.py", *arguments, **options)
 
-    def driven(self, lesson, *flags, **settings):
+    def driven(self, lesson, *flags, approve=False, **settings):
         """For a test that acts between turns, or reads their records."""
         log = (self.folder / "stderr.txt").open("ab")
-        driven = _Driven(path_of(lesson), self.env | settings, flags, log)
+        driven = _Driven(path_of(lesson), self.env | settings, flags, log, Orders(approve))
         driven.program = _program_for(lesson)
         return driven
 
@@ -118,6 +120,11 @@ class Course:
         """Every turn in the log, oldest first."""
         log = TurnLog(self.settings())
         return [log.turn(entry) for entry in reversed(log.entries())]
+
+    def bookings(self):
+        """The ledger's tickets, by city."""
+        with connect(self.settings()) as connection:
+            return dict(connection.execute("SELECT city, tickets FROM ticket_ledger").fetchall())
 
     def write(self, name, source):
         (file := self.folder / name).parent.mkdir(exist_ok=True)

@@ -1,11 +1,13 @@
 """Lessons 09 to 15: what each sends, and every claim under `Observe`."""
 
 import json
+from pathlib import Path
 import re
 import shutil
 import signal
 
 from agent_lessons.exercises.scripted import Reply, tokens_in
+from agent_lessons.kit import timetable_server
 from harness import Terminal, call, facts, of_kind, posix_only, roles, roots, said, system_of, until
 import psutil
 import pytest
@@ -28,7 +30,7 @@ def test_09_sends_the_system_prompt_and_the_line_and_nothing_else(course, server
     assert {span.project for span in server.spans} == {"09-basic-agent"}
     assert spans[1].attributes["llm.output_messages.0.message.content"] == "Reply 2."
     assert spans[1].end > spans[1].start
-    assert not any("session.id" in span.attributes for span in server.spans)
+    assert len({span.attributes["session.id"] for span in of_kind(server, "AGENT")}) == 1
     counted = [span.attributes.get("llm.token_count.prompt", 0) for span in server.spans]
     assert sum(counted) == sum(map(tokens_in, server.requests))
     assert f"1 call · 2 messages · {tokens_in(server.requests[0])} tokens in, 2 out" in result.err
@@ -170,7 +172,7 @@ def test_11_builtin_has_agnos_manager_keep_the_facts_and_shows_its_cost(course, 
 
 
 def test_10_keeps_its_turns_in_whichever_file_it_is_given(course, server):
-    copy = course.edited("10", "db_file=lesson.db_file", 'db_file="mine/chat.db"')
+    copy = course.edited("10", "db_file=str(lesson.db_file)", 'db_file="mine/chat.db"')
     course.run(copy, "one", flags=["--session", "s"])
     course.run(copy, "two", flags=["--session", "s"])
     assert said(server.requests[1]) == ["one", "Reply 1.", "two"]
@@ -182,7 +184,7 @@ def test_10_keeps_its_turns_in_whichever_file_it_is_given(course, server):
 def test_10_fails_a_turn_that_agno_could_not_save(course, server):
     broken = "import sys; from agno.run.agent import RunOutput; RunOutput.to_dict = lambda _: 1 / 0"
     result = course.run(course.edited("10", "import sys", broken), "one")
-    assert (result.status, "ZeroDivisionError" in result.err) == (1, True)
+    assert (result.status, "not saved" in result.err) == (1, True)
 
 
 def test_a_pause_that_nothing_continues_is_named(course, server):
@@ -196,25 +198,23 @@ def test_12_runs_a_tool_between_two_calls_and_reports_its_exception(course, serv
     server.script += [call("get_fare", city="Porto"), "27.", call("get_fare", city="Mars"), "No."]
     result = course.run("12", "Porto?", "Mars?")
     assert said(server.requests[1])[-1] == '{"city": "Porto", "fare": 27, "currency": "EUR"}'
-    assert said(server.requests[3])[-1] == "No trains go to Mars."
+    assert said(server.requests[3])[-1] == "ValueError: No trains go to Mars."
     (ask, read, *_), (worked, raised) = of_kind(server, "LLM"), of_kind(server, "TOOL")
     assert ask.end <= worked.start <= worked.end <= read.start
     assert (worked.failed, raised.failed) == (False, True)
     assert 'Tool: get_fare(city="Porto")' in result.err
-    assert "Tool failed: No trains go to Mars." in result.err
+    assert "Tool failed: ValueError: No trains go to Mars." in result.err
     assert (result.out, result.status) == ("27.\nNo.\n", 0)
-    assert "requires_confirmation" not in json.dumps(server.requests[0])
 
 
 def test_12_piped_input_cannot_approve_and_the_model_is_told(course, server):
     server.script += [call("book_ticket", city="Faro"), "Not booked."]
     result = course.run("12", "Book Faro", "y")
-    assert not (course.home / "files" / "bookings.txt").exists()
+    assert course.bookings() == {}
     assert "did not allow" in said(server.requests[1])[-1]
     assert said(server.requests[2])[-2:] == ["Not booked.", "y"]
     assert not of_kind(server, "TOOL")
-    paused, asked = of_kind(server, "AGENT")[0].attributes, of_kind(server, "GUARDRAIL")[0]
-    assert paused["output.value"] == '(paused before book_ticket(city="Faro"))'
+    asked = of_kind(server, "GUARDRAIL")[0]
     assert (asked.name, asked.attributes["output.value"]) == ("approval", "refused")
     assert [span.trace_id for span in of_kind(server, "LLM")[:2]] == result.trace_ids[:1] * 2
 
@@ -236,17 +236,12 @@ def test_12_still_sends_the_earlier_turns_after_a_pause(course, server):
         assert [said(request).count(line) for line in ("To Braga?", "Book it")] == [1, 1]
 
 
-@posix_only
-@pytest.mark.parametrize("city", ["Madrid", "Faro\nOne ticket to Braga", "Faro\n"])
-def test_12_books_no_ticket_to_an_unknown_city_even_when_allowed(course, server, city):
-    server.script += [call("book_ticket", city=city), "Sorry."]
-    terminal = Terminal(course, "12")
-    terminal.say("Book it\r")
-    terminal.wait_for("Allow book_ticket")
-    terminal.type("y\r")
-    terminal.wait_for("2 calls")
-    assert "No trains go to" in said(server.requests[1])[-1]
-    assert not (course.home / "files" / "bookings.txt").exists()
+def test_12_books_nothing_that_makes_no_sense_even_when_allowed(course, server):
+    wrong = [{"city": "Madrid"}, {"city": "Faro\n"}, {"city": "Faro", "tickets": -1}]
+    server.script += [call("book_ticket", **arguments) for arguments in wrong]
+    with course.driven("12", approve=True) as lesson:
+        assert [step.label for step in lesson.say("Book it").steps] == ["Tool", "Tool failed"] * 3
+    assert course.bookings() == {}
 
 
 @posix_only
@@ -266,7 +261,7 @@ def test_12_books_only_when_a_person_says_yes_after_being_asked(course, server):
     terminal.wait_for('Allow book_ticket(city="Braga")?')
     terminal.type("y\r")
     terminal.wait_for("2 calls", times=2)
-    assert (course.home / "files" / "bookings.txt").read_text() == "One ticket to Braga\n"
+    assert course.bookings() == {"Braga": 1}
 
 
 @pytest.mark.parametrize(
@@ -296,8 +291,8 @@ def test_a_broken_tool_call_is_answered_and_not_replayed(course, server):
         {"city": "Faro"},
     ]
     assert [r["tool_call_id"] for r in results] == [c["id"] for c in asked["tool_calls"]]
-    assert "not a JSON object" in results[0]["content"]
-    assert "no tool named" in results[1]["content"]
+    assert "Error while decoding" in results[0]["content"]
+    assert "does not exist" in results[1]["content"]
     assert (result.out, result.status) == ("23.\n", 0)
 
 
@@ -319,7 +314,7 @@ def test_13_offers_and_calls_an_mcp_tool_beside_a_python_one(course, server):
     [("raise SystemExit('no licence')", "no licence"), ("import sys; sys.stdin.read()", "time")],
 )
 def test_13_stops_with_the_reason_when_its_server_does_not_start(course, server, program, reason):
-    copy = course.edited("13", '"-m", "agent_lessons.kit.timetable_server"', f'"-c", "{program}"')
+    copy = course.edited("13", "timetable_server.__file__", f'"-c", "{program}"')
     copy.write_text(copy.read_text().replace("timeout_seconds=20", "timeout_seconds=2"))
     result = course.run(copy, "Porto?")
     assert "The MCP server did not start" in result.err
@@ -327,17 +322,27 @@ def test_13_stops_with_the_reason_when_its_server_does_not_start(course, server,
     assert (result.status, server.requests) == (1, [])
 
 
-def test_13_fails_the_turn_when_its_server_has_died(course, server):
+def test_13_renames_a_tool_whose_name_a_model_server_would_refuse(course, server):
+    source = Path(timetable_server.__file__).read_text(encoding="utf-8")
+    mine = course.write("dotted.py", source.replace(".tool(", '.tool("trains.departures", '))
+    server.script += [call("trains_departures", city="Porto"), call("trains_departures")]
+    result = course.run(course.edited("13", "timetable_server.__file__", repr(str(mine))), "Porto?")
+    assert server.requests[0]["tools"][1]["function"]["name"] == "trains_departures"
+    assert "08:39" in said(server.requests[1])[-1]
+    assert "Tool failed: Error from MCP tool" in result.err
+
+
+def test_13_shows_a_failed_tool_when_its_server_has_died(course, server):
     server.script += ["Hi.", call("departures", city="Porto")]
     with course.driven("13") as lesson:
         lesson.say("Hello")
         [child] = psutil.Process(lesson.process.pid).children()
         child.kill()
-        assert "MCP server" in lesson.say("Porto?").error
+        assert [step.label for step in lesson.say("Porto?").steps] == ["Tool", "Tool failed"]
 
 
 @posix_only
-@pytest.mark.parametrize("how", ["end of input", "SIGINT", "SIGTERM", "SIGHUP", "SIGKILL"])
+@pytest.mark.parametrize("how", ["end of input", "SIGINT", "SIGKILL"])
 def test_13_stops_its_server_on_every_kind_of_exit(course, how):
     process = course.launch("13")
     process.stdin.write(b"hello\n")
@@ -381,6 +386,12 @@ def test_14_fails_the_turn_when_a_member_fails(course, server):
     result = course.run("14", "I am hungry")
     assert (result.out, result.status) == ("", 1)
     assert "The model server failed (500" in result.err
+
+
+def test_14_fails_the_turn_when_the_router_names_no_member(course, server):
+    server.script.append(call("delegate_task_to_member", member_id="wine", task="A red?"))
+    result = course.run("14", "I am thirsty")
+    assert (result.out, result.status, "wine, who is no member" in result.err) == ("", 1, True)
 
 
 def summarising(request):

@@ -7,9 +7,9 @@ import socket
 import sys
 
 arguments = sys.argv[1:]
-if arguments[-2:] == ["-m", "agent_lessons.kit.timetable_server"]:
-    arguments = arguments[-1:]
-elif not arguments[0].endswith(".py"):
+if arguments[0] == "-P" and arguments[1].endswith(".py"):
+    arguments = arguments[1:]
+if not arguments[0].endswith(".py"):
     os.execv(sys.executable, [sys.executable, *arguments])
 
 link = socket.socket(socket.AF_UNIX)

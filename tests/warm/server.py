@@ -15,7 +15,7 @@ import threading
 import traceback
 
 LIBRARIES = """
-    agno.agent agno.team agno.workflow agno.db.sqlite agno.db.postgres agno.models.openai
+    agno.agent agno.team agno.workflow agno.db.sqlite agno.db.postgres agno.models.openai.like
     agno.tools.mcp mcp.server.mcpserver
     agno.db.migrations.manager anthropic anthropic.resources litellm openai.resources
     openinference.instrumentation.agno openinference.instrumentation.anthropic
@@ -36,7 +36,7 @@ def warm_up():
 
 
 def become(link):
-    """Take the client's place, and return the file or the module to run."""
+    """Take the client's place, and return the file to run."""
     os.setsid()
     for number, handle in enumerate(socket.recv_fds(link, 1, 3)[1]):
         os.dup2(handle, number)
@@ -65,8 +65,7 @@ def run(link):
     file, status = become(link), 0
     threading.Thread(target=die_with, args=[link], daemon=True).start()
     try:
-        start = runpy.run_path if file.endswith(".py") else runpy.run_module
-        start(file, run_name="__main__")
+        runpy.run_path(file, run_name="__main__")
     except SystemExit as leaving:
         status = leaving.code or 0
         if not isinstance(status, int):

@@ -17,26 +17,25 @@ os.environ.update(
 )
 
 if TYPE_CHECKING:
-    from agent_lessons.agno_support.model import OpenAIChat
+    from agent_lessons.docstring import DATA
     from agent_lessons.kit.arithmetic import calculate
     from agent_lessons.kit.coding_task import read_task
     from agent_lessons.kit.errors import TurnFailed
     from agent_lessons.kit.task_file import Task
     from agent_lessons.lesson import Lesson, show_step, turn
-    from agent_lessons.services.endpoint import client_limits, model_id
+    from agent_lessons.services.endpoint import client_limits, model_id, model_settings
     from agent_lessons.startup import start
-    from agent_lessons.storage.database import SqliteDb
     from agent_lessons.terminal.streams import plain_terminal
 
 __all__ = [
+    "DATA",
     "Lesson",
-    "OpenAIChat",
-    "SqliteDb",
     "Task",
     "TurnFailed",
     "calculate",
     "client_limits",
     "model_id",
+    "model_settings",
     "plain_terminal",
     "read_task",
     "show_step",
@@ -46,13 +45,13 @@ __all__ = [
 
 _MODULES = {
     "Lesson": "lesson",
-    "OpenAIChat": "agno_support.model",
-    "SqliteDb": "storage.database",
+    "DATA": "docstring",
     "Task": "kit.task_file",
     "TurnFailed": "kit.errors",
     "calculate": "kit.arithmetic",
     "client_limits": "services.endpoint",
     "model_id": "services.endpoint",
+    "model_settings": "services.endpoint",
     "plain_terminal": "terminal.streams",
     "read_task": "kit.coding_task",
     "show_step": "lesson",

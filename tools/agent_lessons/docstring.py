@@ -8,6 +8,7 @@ import re
 from agent_lessons.kit.errors import UsageError
 
 PACKAGE = Path(__file__).resolve().parent
+DATA = PACKAGE / "data"  # the samples that lessons read
 _BUNDLED = PACKAGE / "bundled"  # put there when a wheel is built
 ORIGINALS = _BUNDLED if _BUNDLED.is_dir() else PACKAGE.parents[1]
 COMMAND = "lessons" if _BUNDLED.is_dir() else "uv run lessons"

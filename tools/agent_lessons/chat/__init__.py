@@ -1,1 +1,1 @@
-"""Runs one turn and emits its events. Nothing here prints or reads the keyboard."""
+"""The chat at the terminal, and the one owner of a turn."""

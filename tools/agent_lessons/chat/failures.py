@@ -1,11 +1,13 @@
 """Says why a turn failed: the cause, and the next step."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 import traceback
 
-from agent_lessons.kit.errors import LessonError
-from agent_lessons.record.open_turn import OpenTurn
+from agent_lessons.kit.errors import LessonError, RunFailed
+from agent_lessons.record.open_turn import OpenTurn, current_turn
+from agent_lessons.settings import Settings
+from agent_lessons.storage import connection
 from agent_lessons.text import one_line, redacted
 
 CANCELLED = "Cancelled. The turn is not kept."
@@ -19,37 +21,50 @@ def is_cancellation(failure: BaseException) -> bool:
 def explain(turn: OpenTurn, lesson_file: Path | None = None) -> str:
     if not turn.failure:
         return ""
-    if is_cancellation(turn.failure):
-        problem = "Cancelled." if turn.effects else CANCELLED
-    else:
+    if not is_cancellation(turn.failure):
         problem = _problem(turn, turn.failure, lesson_file)
-    return redacted(" ".join([problem, *_effects(turn)]), words_too=True)
+    else:
+        problem = "Cancelled." if turn.kept else CANCELLED
+    return redacted(" ".join([problem, *_what_stands(turn)]), words_too=True)
 
 
-def _effects(turn: OpenTurn) -> Iterator[str]:
+def agno_logged(
+    settings: Settings | None, complain: Callable[[str], None], source: str, error: BaseException
+) -> None:
+    """Agno has caught an error, and will carry on. `settings` name the lesson's database."""
+    if source == "database":
+        cause = getattr(error, "orig", None) or error
+        words = connection.explain(settings, cause) if settings else one_line(str(cause), 200)
+        error = LessonError(f"This turn was not saved. {words}")
+    if not (turn := current_turn()):
+        if source == "database":
+            complain(str(error))
+    elif source == "run":  # which is for the code that started it to deal with
+        turn.swallowed = error
+    else:
+        turn.fail(error)
+
+
+def _what_stands(turn: OpenTurn) -> Iterator[str]:
     """A failure takes back no tool, and the learner must not think that it has."""
-    ran = dict.fromkeys(one_line(effect.call, 100) for effect in turn.effects if effect.finished)
-    if ran:
+    if ran := dict.fromkeys(one_line(call, 100) for call in turn.tools_run):
         yield f"Only the reply failed: {', '.join(ran)} did run."
-    for effect in turn.effects:
-        if not effect.finished:
-            yield f"{one_line(effect.call, 100)} was cut off, and may or may not have run."
-    if turn.resumable:
-        yield "The history has that, and --continue carries on."
-    elif turn.effects and all(effect.kept for effect in turn.effects):
-        yield "The history has that, so the model will know."
-    elif turn.effects:
-        yield "No history has that, so the model will not know."
+    for call in turn.tools_running.values():
+        yield f"{one_line(call, 100)} was cut off, and may or may not have run."
+    if turn.kept:
+        yield "What had been done by then is saved."
 
 
 def _problem(turn: OpenTurn, failure: BaseException, lesson_file: Path | None) -> str:
     causes = _causes(failure)
-    if ours := next((cause for cause in causes if isinstance(cause, LessonError)), None):
-        return str(ours)
     # Not always the last call's: another may have been running beside it.
     refusal = next((made.call.error for made in reversed(turn.calls) if made.call.error), "")
-    if refusal and type(failure).__module__.partition(".")[0] in _SDKS:
+    is_an_sdks = type(failure).__module__.partition(".")[0] in _SDKS
+    ours = next((cause for cause in causes if isinstance(cause, LessonError)), None)
+    if refusal and (isinstance(failure, RunFailed) or (is_an_sdks and not ours)):
         return refusal  # the SDK's error has lost the server's words, and the record has not
+    if ours:
+        return str(ours)
     return _unexpected(causes[-1], lesson_file)
 
 

@@ -35,7 +35,11 @@ def approved(turn: OpenTurn, tool: str, arguments: Json) -> bool:
     call = written_call(tool, arguments)
     attributes = {KIND: "GUARDRAIL", "input.value": call}
     with _tracer.start_as_current_span("approval", attributes=attributes) as span:
+        # A tool that asks from inside has done nothing yet, whatever ends the question.
+        asking, turn.tools_running = turn.tools_running, {}
         turn.emit(approval := Approval(tool, arguments))
+        turn.stop_if_failed()
+        turn.tools_running = asking if approval.allowed else {}
         span.set_attribute("output.value", "approved" if approval.allowed else "refused")
         span.set_status(trace.StatusCode.OK)
     if not approval.allowed:

@@ -1,4 +1,4 @@
-"""Decides what Ctrl-C or a signal does to a turn: it is saved or it is not, and never half."""
+"""Decides when Ctrl-C or a signal may break into a turn."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,7 +13,7 @@ from agent_lessons.record.open_turn import OpenTurn
 # An exception in the middle of these leaves a lock held or a database connection broken.
 _DELICATE = re.compile(
     r"(sqlalchemy|agno\.db|importlib|rich|logging|filelock|psycopg"
-    r"|agent_lessons\.(storage|tracing|agno_support\.db))\b"
+    r"|agent_lessons\.(storage|tracing))\b"
 )
 _GRACE_SECONDS = 1.0
 

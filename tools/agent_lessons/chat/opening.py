@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from agent_lessons.kit.errors import LessonError
 from agent_lessons.patches import patch
 from agent_lessons.record import tap
 from agent_lessons.record.open_turn import OpenTurn, in_progress
@@ -16,7 +15,7 @@ from opentelemetry import context
 def opened(turn: OpenTurn) -> Iterator[OpenTurn]:
     """Each call to a model in the block, on any thread, is the turn's.
 
-    Whatever the block raises is caught, as `turn.failure`, and then its writes are undone.
+    Whatever the block raises is caught, as `turn.failure`.
     If `turn.interruption` is set afterwards, the program was asked to stop.
     """
     tap.install()
@@ -36,12 +35,12 @@ def opened(turn: OpenTurn) -> Iterator[OpenTurn]:
     except Exception as error:
         turn.running = False
         turn.fail(error)
+    except BaseException as error:  # such as the cancellation of an asyncio task
+        turn.running, turn.interruption = False, error
+        turn.fail(error)
     finally:
         turn.settled = True
         in_progress.reset(token)
-        with turn.held:
-            if turn.failure:
-                _undo(turn)
 
 
 def unsaved(work: Callable[[], object]) -> OpenTurn:
@@ -51,14 +50,6 @@ def unsaved(work: Callable[[], object]) -> OpenTurn:
     if turn.interruption:
         raise turn.interruption
     return turn
-
-
-def _undo(turn: OpenTurn) -> None:
-    for undo in reversed(turn.undo):
-        try:
-            undo()
-        except LessonError as error:
-            turn.notes.append(f"Part of this turn is saved after all. {error}")
 
 
 def reach_threads() -> None:

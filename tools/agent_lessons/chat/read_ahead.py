@@ -1,51 +1,39 @@
-"""Has the local model read a lesson's fixed prompt while the learner types the first line."""
+"""Has the local model read a lesson's fixed prompt while the learner types the first line.
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+The prompt is the one in the log, from the last time, so none of the lesson's code runs for this.
+"""
+
+from contextlib import suppress
 import threading
 
-from agent_lessons.chat.opening import opened
-from agent_lessons.kit.errors import LessonError, TurnFailed
-from agent_lessons.record.events import Event, Waiting
-from agent_lessons.record.open_turn import OpenTurn
-from agent_lessons.record.record import Call
+from agent_lessons.kit.errors import LessonError
+from agent_lessons.record.session import Session
 from agent_lessons.services.models import template
 from agent_lessons.settings import Endpoint
-from agent_lessons.tracing.provider import Tracing
+from agent_lessons.storage.log import TurnLog
 
 _STAND_IN = "\ue001"  # from the private use area, so it is in no prompt
 
 
-class ReadAhead:
-    def __init__(self, server: Endpoint) -> None:
-        self._server = server
-        self._reading: threading.Thread | None = None
+def start_reading(server: Endpoint, log: TurnLog, session: Session) -> threading.Thread:
+    reading = threading.Thread(target=_read, args=[server, log, session], daemon=True)
+    reading.start()
+    return reading
 
-    @contextmanager
-    def rehearsal(self, tracing: Tracing) -> Iterator[OpenTurn]:
-        """A turn that fails just before its first request leaves, so nothing of it is kept."""
 
-        def stop(event: Event) -> None:
-            if isinstance(event, Waiting):
-                turn.fail(error := TurnFailed("Only a rehearsal."))
-                raise error
+def wait_for(reading: threading.Thread | None) -> None:
+    """A request that came sooner would be given another slot, and read it all again."""
+    while reading and reading.is_alive():
+        reading.join(0.1)  # on Windows, Ctrl-C does not end a longer wait
 
-        with tracing.unsent(), opened(turn := OpenTurn(_STAND_IN, stop)):
-            yield turn
-        if turn.interruption:
-            raise turn.interruption
-        if turn.calls and turn.calls[0].call.url.startswith(self._server.url):
-            call = turn.calls[0].call
-            self._reading = threading.Thread(target=self._read, args=[call], daemon=True)
-            self._reading.start()
 
-    def wait(self) -> None:
-        """A request that came sooner would be given another slot, and read it all again."""
-        while self._reading and self._reading.is_alive():
-            self._reading.join(0.1)  # on Windows, Ctrl-C does not end a longer wait
-
-    def _read(self, call: Call) -> None:
-        with suppress(LessonError):  # the first turn will say what is wrong
-            fixed, found, _ = template.prompt(self._server, call.request).partition(_STAND_IN)
-            if found:
-                template.post(self._server, "/completion", {"prompt": fixed, "n_predict": 0})
+def _read(server: Endpoint, log: TurnLog, session: Session) -> None:
+    with suppress(LessonError):  # the first turn will say what is wrong
+        for entry in log.entries(1, lesson=session.lesson, user_id=session.user):
+            for call in log.turn(entry).calls[:1]:
+                first = call.request.get("messages", [])[:1]
+                prompt = [message for message in first if message["role"] != "user"]
+                messages = [*prompt, {"role": "user", "content": _STAND_IN}]
+                text = template.prompt(server, call.request | {"messages": messages})
+                fixed = text.partition(_STAND_IN)[0]
+                template.post(server, "/completion", {"prompt": fixed, "n_predict": 0})

@@ -1,11 +1,12 @@
 """`lessons log`, `lessons show` and `lessons why`."""
 
 from collections import defaultdict
-from dataclasses import replace
 import json
 from typing import Any
 
 from agent_lessons import catalog, console
+from agent_lessons.chat.commands import show_verdict
+from agent_lessons.chat.recall import sayings
 from agent_lessons.console import out
 from agent_lessons.debugger.blame.parts import divide
 from agent_lessons.record.record import Turn
@@ -14,8 +15,7 @@ from agent_lessons.record.why import why
 from agent_lessons.settings import Settings, checked_name
 from agent_lessons.settings.course import course_settings
 from agent_lessons.storage.log import Entry, TurnLog
-from agent_lessons.terminal.chat import Chat
-from agent_lessons.terminal.commands import show_verdict
+from agent_lessons.storage.sessions import memories_of, session_names
 from agent_lessons.terminal.layout import say
 from agent_lessons.terminal.screen import status_line
 from agent_lessons.terminal.sent_view import show_raw, show_sent
@@ -92,16 +92,15 @@ def show_turn(which: str, user: str | None, raw: bool, as_json: bool) -> int:
 
 
 def show_why(which: str, user: str | None, text: str) -> int:
-    from agent_lessons.storage.store import Store  # it loads Agno, which log and show do without
+    from agent_lessons.storage.database import open_database  # log and show do without Agno
 
     settings, turn = saved_turn(which, user)
-    store = Store(replace(settings, user=turn.user), turn.lesson)
-    is_stored = turn.session in store.session_names()  # otherwise the memories are not its own
-    chat = Chat(
-        settings, Session(turn.lesson, turn.user, turn.session), store if is_stored else None
-    )
-    verdict = why(text, turn, chat.sayings(turn), was_sent_memories(turn))
-    store.close()
+    db, memories = open_database(settings), []
+    if turn.session in session_names(settings, turn.lesson, turn.user):  # or they are not its own
+        memories = [memory.memory for memory in memories_of(db, turn.user)]
+    session = Session(turn.lesson, turn.user, turn.session)
+    said_before = sayings(TurnLog(settings), session, memories, turn)
+    verdict = why(text, turn, said_before, was_sent_memories(turn))
     show_verdict(verdict, out)
     if verdict.name != "sent" and any(step.kind == "retrieval" for step in turn.steps):
         say(out, "A search's ranking is not saved. /why in the chat says if a document has it.")

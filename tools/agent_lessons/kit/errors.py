@@ -1,4 +1,4 @@
-"""Errors that reach the learner as one sentence or two, with no traceback."""
+"""Errors that reach the user as one sentence or two, with no traceback."""
 
 
 class LessonError(Exception):
@@ -15,3 +15,7 @@ class UsageError(LessonError):
 
 class TurnFailed(LessonError):  # noqa: N818  (reads as a sentence in a lesson)
     """Raise this to end one turn with a message. The chat goes on."""
+
+
+class RunFailed(TurnFailed):
+    """Agno said that a run failed. Most often, the model's server had refused a request."""

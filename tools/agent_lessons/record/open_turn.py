@@ -1,7 +1,6 @@
 """The turn in progress. Agno swallows many errors, so whatever sees one writes it down here."""
 
 from collections.abc import Callable
-from contextlib import ExitStack
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 import json
@@ -10,12 +9,8 @@ import time
 from agent_lessons.kit.errors import TurnFailed
 from agent_lessons.record.events import Listener, Words, ignore
 from agent_lessons.record.record import Call, Json, Step, StepKind, Turn
-from agent_lessons.record.session import Session
 from agent_lessons.text import redacted, storable
 
-MAX_TOOL_ROUNDS = 5
-# The result that the model is sent for a tool that was cut off.
-UNKNOWN = "The program stopped during this call. It may or may not have had its effect."
 ALREADY_FAILED = "The turn has already failed."
 
 
@@ -34,48 +29,37 @@ class OpenCall:
 
 
 @dataclass
-class Effect:
-    """A tool that has begun to run. Nothing takes that back."""
-
-    call: str
-    finished: bool = False
-    kept: bool = False  # it is in the history that the model is sent
-
-
-@dataclass
 class OpenTurn:
     said: str = ""
     emit: Listener = ignore
-    max_tool_rounds: int = MAX_TOOL_ROUNDS
     watched: bool = False  # it is a script's own, so nothing in it is mended or judged
-    session: Session | None = None
     began: float = field(default_factory=time.monotonic)
     ended: float | None = None  # set only for a turn that is recorded after the event
 
     # What has happened so far.
-    tool_rounds: int = 0
     calls: list[OpenCall] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)
-    effects: list[Effect] = field(default_factory=list)
+    tools_run: list[str] = field(default_factory=list)  # a failure takes none of these back
+    tools_running: dict[str, str] = field(default_factory=dict)  # by the call's id
+    run_id: str = ""  # Agno's
+    link: str = ""  # to its trace
     notes: list[str] = field(default_factory=list)
     pieces: list[str] | None = None  # of the reply; None where a lesson prints it by itself
     calls_before_reply: int | None = None  # a later call, such as a hook's, cannot have written it
 
     # How it ends.
     failure: BaseException | None = None
-    undo: list[Callable[[], object]] = field(default_factory=list)  # run if the turn fails
-    held: ExitStack = field(default_factory=ExitStack)  # let go when the turn is over
+    swallowed: BaseException | None = None  # Agno caught it, and may have returned it as the reply
+    kept: bool = False  # it has failed, and some or all of it is in the history all the same
     interruption: BaseException | None = None  # asks the program to stop, once the turn is over
     cancel: Callable[[], object] | None = None  # how to stop a turn that is an asyncio task
     running: bool = False  # the lesson's own code has control
-    settled: bool = False  # whether it is kept has been decided
+    settled: bool = False  # whether it has failed has been decided
     record: Turn = field(init=False)  # set when the turn is over
 
-    # What Agno has stored.
-    resumable: bool = False  # a checkpoint is saved, to be carried on from
-    runs_to_load: int | None = None  # of the stored session, if the agent sends only a window
-    loaded: dict[str, object] = field(default_factory=dict)  # each session's state, when read
-    owned_runs: set[str] = field(default_factory=set)  # no other turn may carry these on
+    @property
+    def error(self) -> str:
+        return self.record.error
 
     def write(self, text: str) -> None:
         self.pieces = [] if self.pieces is None else self.pieces
@@ -103,11 +87,6 @@ def current_turn() -> OpenTurn | None:
     """None outside a turn, and on a thread that has outlived the turn that started it."""
     turn = in_progress.get()
     return turn if turn and not turn.settled else None
-
-
-def fail_the_turn(error: BaseException) -> None:
-    if turn := current_turn():
-        turn.fail(error)
 
 
 def written_call(tool: str, arguments: Json) -> str:

@@ -64,8 +64,14 @@ def model_id(api: Api = "openai") -> str:
 
 
 def client_limits() -> dict[str, Any]:
-    """Left alone, the SDKs wait ten minutes and then try twice more, all without a word."""
-    return {"timeout": int(os.environ.get("LESSONS_TIMEOUT") or DEFAULT_TIMEOUT), "max_retries": 0}
+    """Left alone, the SDKs wait ten minutes for each try."""
+    return {"timeout": int(os.environ.get("LESSONS_TIMEOUT") or DEFAULT_TIMEOUT), "max_retries": 2}
+
+
+def model_settings() -> dict[str, Any]:
+    """For Agno's OpenAILike: the model's id, the server's URL and key, and the limits."""
+    server = {"base_url": os.getenv("OPENAI_BASE_URL"), "api_key": os.getenv("OPENAI_API_KEY")}
+    return {"id": model_id(), **server, **client_limits()}
 
 
 def _local(settings: Settings, api: Api) -> Endpoint:

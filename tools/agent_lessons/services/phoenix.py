@@ -1,5 +1,6 @@
 """Starts Phoenix in the background, unless one already answers."""
 
+from contextlib import suppress
 import os
 import re
 import time
@@ -13,6 +14,7 @@ from agent_lessons.services.background import Service, free_port, port_is_taken
 from agent_lessons.services.phoenix_api import PhoenixApi
 from agent_lessons.settings import Settings, make_folder
 from agent_lessons.storage.connection import compact
+import psutil
 
 if TYPE_CHECKING:
     from phoenix.client import Client
@@ -35,9 +37,15 @@ def ensure_started(settings: Settings) -> bool:
         if running and running.port == port:
             return False
         if port_is_taken(port):
-            if PhoenixApi(settings).answers():
-                return False
-            raise port_held(port)
+            if not PhoenixApi(settings).answers():
+                raise port_held(port)
+            if not _is_this_logins(port):
+                raise UsageError(
+                    f"The Phoenix on port {port} is another login's, or a container's. Set "
+                    f"PHOENIX_PORT in .env to a free port, such as {port + 1}. Or, to send your "
+                    "traces there, set PHOENIX_COLLECTOR_ENDPOINT."
+                )
+            return False
         if running:
             raise UsageError(
                 f"The course's Phoenix is running on port {running.port}, not {port}. "
@@ -56,8 +64,32 @@ def ensure_started(settings: Settings) -> bool:
             "PHOENIX_ENABLE_MCP_SERVER": "false",
         }
         module = "agent_lessons.services.phoenix_server"
-        service.start(module, [], environment, port=port, label="Phoenix")
+        service.start(module, [], environment | _playground(settings), port=port, label="Phoenix")
         return True
+
+
+def _is_this_logins(port: int) -> bool:
+    me = psutil.Process().username()
+    for process in psutil.process_iter(["username"]):
+        with suppress(psutil.Error):
+            ours = process.net_connections("tcp") if process.info["username"] == me else []
+            if any(one.status == psutil.CONN_LISTEN and one.laddr.port == port for one in ours):
+                return True
+    return False
+
+
+def _playground(settings: Settings) -> dict[str, str]:
+    """Points the Playground at the local model, which keeps its port and key from run to run."""
+    from agent_lessons.services.models import local_model
+
+    variables = {}
+    for api, path in (("openai", "/v1"), ("anthropic", "")):
+        if api in settings.endpoints:
+            continue
+        if model := local_model.service_for(settings).last_started():
+            variables[f"{api.upper()}_BASE_URL"] = f"http://127.0.0.1:{model.port}{path}"
+            variables[f"{api.upper()}_API_KEY"] = model.key
+    return variables
 
 
 def port_held(port: int) -> UsageError:

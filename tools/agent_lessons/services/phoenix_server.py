@@ -1,15 +1,12 @@
 """Phoenix's process: the usual server, kept on loopback."""
 
 from collections.abc import Callable
-from contextlib import suppress
 import gc
 import os
-from pathlib import Path
 import sys
 from typing import Any
 
 from agent_lessons.patches import patch
-from agent_lessons.services import playground
 
 
 def _loopback_server(make_server: Callable[..., Any], _: Any, args: Any, options: Any) -> Any:
@@ -32,10 +29,6 @@ def main() -> None:
     patch("Phoenix listens on loopback", _loopback_server)
 
     from phoenix.server.main import main as serve
-
-    # If a later Phoenix has moved what this relies on, the traces still matter more.
-    with suppress(ImportError, AttributeError):
-        playground.connect(Path.cwd())  # a service starts in the course's home
 
     gc.freeze()
     gc.set_threshold(700)  # Python's default, which this package raises for its imports

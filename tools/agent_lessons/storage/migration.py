@@ -8,6 +8,7 @@ from pathlib import Path
 import re
 import sqlite3
 import time
+from typing import Any
 
 from agent_lessons import console
 from agent_lessons.kit.errors import LessonError
@@ -16,7 +17,7 @@ from agent_lessons.storage.connection import POSTGRES_SCHEMA, Connection
 from agent_lessons.text import storable
 from filelock import FileLock
 
-FORMAT = 2
+FORMAT = 3
 FORMAT_ROW = "lessons_format"
 _POSTGRES_LOCK = 0x4C6573736F6E73  # any number, as long as every lesson uses the same
 _FIND_SCHEMA = "SELECT 1 FROM pg_namespace WHERE nspname=?"
@@ -41,11 +42,11 @@ def newer_release() -> LessonError:
     )
 
 
-def versions(connection: Connection) -> dict[str, str]:
+def versions(connection: Connection, table: str = "lessons_versions") -> dict[str, str]:
     """Of Agno's tables, and of the course's format. Refuses a format that is too new."""
-    if not connection.has_table("lessons_versions"):
+    if not connection.has_table(table):
         return {}
-    found = dict(connection.execute("SELECT table_name, version FROM lessons_versions").fetchall())
+    found = dict(connection.execute(f"SELECT table_name, version FROM {table}").fetchall())
     if int(found.get(FORMAT_ROW, FORMAT)) > FORMAT:
         raise newer_release()
     return found
@@ -73,7 +74,7 @@ def add_the_log(connection: Connection) -> None:
         if is_format_1:
             _log_earlier_turns(connection)
             relabel = "UPDATE lessons_versions SET version=? WHERE table_name=?"
-            connection.execute(relabel, [str(FORMAT), FORMAT_ROW])
+            connection.execute(relabel, ["2", FORMAT_ROW])
 
 
 def _log_earlier_turns(connection: Connection) -> None:
@@ -84,8 +85,7 @@ def _log_earlier_turns(connection: Connection) -> None:
         WHERE parent_run_id IS NULL AND status = 'COMPLETED' ORDER BY created_at, run_index"""
     last = 0.0
     for run_id, session, user, created, run in connection.execute(query).fetchall():
-        while isinstance(run, str):
-            run = json.loads(run)
+        run = parsed(run)
         said = run.get("input")
         said = said.get("input_content") if isinstance(said, dict) else said
         parts = id_parts(session)
@@ -96,6 +96,13 @@ def _log_earlier_turns(connection: Connection) -> None:
             "INSERT INTO lessons_turns VALUES (?,?,?,?,?,'',?,?,'','{}') ON CONFLICT DO NOTHING",
             [run_id.replace("-", ""), last, *owner, *texts],
         )
+
+
+def parsed(column: Any) -> Any:
+    """One of Agno's JSON columns, which SQLite gives as text, and sometimes as text twice over."""
+    while isinstance(column, str):
+        column = json.loads(column)
+    return column or {}
 
 
 def check_whole(connection: Connection) -> None:

@@ -22,9 +22,15 @@ def is_person() -> bool:
     return sys.stdin.isatty()
 
 
+def _has_editor() -> bool:
+    """On Windows the editor draws on standard output, and fails if that is a file."""
+    return is_person() and (sys.platform != "win32" or sys.stdout.isatty())
+
+
 def read_line(prompt: str | None) -> str | None:
     """The next line, or None at the end of input. `prompt` is one that a lesson has printed."""
-    line = _edited_line(prompt) if is_person() else _plain_line()
+    plain_prompt = "You> " if is_person() and prompt is None else ""
+    line = _edited_line(prompt) if _has_editor() else _plain_line(plain_prompt)
     if line and len(line.rstrip("\r\n")) > MAX_MESSAGE_LENGTH:
         raise TurnFailed(
             f"That message is over the limit of {MAX_MESSAGE_LENGTH:,} characters, and was not "
@@ -36,11 +42,10 @@ def read_line(prompt: str | None) -> str | None:
 def confirm(question: str) -> bool:
     """Ask the person at the terminal."""
     _forget_typed_ahead()
-    try:
-        answer = _ask(_new_session(), f"{question} [y/N] ")
-    except EOFError:
-        return False
-    return answer.strip().lower() in ("y", "yes")
+    prompt, answer = f"{question} [y/N] ", None
+    with suppress(EOFError):
+        answer = _ask(_new_session(), prompt) if _has_editor() else _plain_line(prompt)
+    return (answer or "").strip().lower() in ("y", "yes")
 
 
 @contextmanager
@@ -63,7 +68,8 @@ def restored() -> Iterator[None]:
                 print("\x1b[?2004l", file=sys.stderr)  # ends the mode that marks pasted text
 
 
-def _plain_line() -> str | None:
+def _plain_line(prompt: str) -> str | None:
+    print(prompt, end="", file=sys.stderr, flush=True)
     line = rest = sys.stdin.readline(MAX_MESSAGE_LENGTH + 2)
     while len(rest) > MAX_MESSAGE_LENGTH and not rest.endswith("\n"):
         rest = sys.stdin.readline(MAX_MESSAGE_LENGTH + 2)
@@ -110,7 +116,8 @@ def _forget_typed_ahead() -> None:
     """A "y" typed while the model was working is no answer to a question that came later."""
     from prompt_toolkit.input.typeahead import clear_typeahead
 
-    clear_typeahead(_chat_session().input)
+    if _has_editor():
+        clear_typeahead(_chat_session().input)
     if sys.platform == "win32":
         import msvcrt
 

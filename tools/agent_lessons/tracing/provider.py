@@ -10,10 +10,10 @@ import time
 from typing import TYPE_CHECKING, Any
 
 from agent_lessons import console
-from agent_lessons.agno_support import instrumentor
 from agent_lessons.record.open_turn import ALREADY_FAILED, OpenTurn, current_turn
 from agent_lessons.settings import Settings
 from agent_lessons.text import redacted, storable
+from agent_lessons.tracing import instrumentor
 from agent_lessons.tracing.delivery import Delivery
 from agent_lessons.tracing.llm_span import KIND, llm_attributes
 from agent_lessons.tracing.other_back_end import other_back_end
@@ -61,10 +61,9 @@ class Tracing:
         self._other = other_back_end(console.warn)
         self._resource = Resource({"openinference.project.name": project, "service.name": project})
         self._open_turns: dict[int, list[ReadableSpan]] = {}
-        self._unsent_traces: set[int] = set()
         self._collector: Collector | None = None
         self._tracer = self.provider.get_tracer("agent_lessons")
-        instrumentor.install(for_a_lesson=is_global)
+        instrumentor.install()
         _active.append(self)
 
     @contextmanager
@@ -107,13 +106,6 @@ class Tracing:
                 del self._open_turns[trace_id]
                 span.end(nanoseconds(ended))
 
-    @contextmanager
-    def unsent(self) -> Iterator[None]:
-        """The block's spans go nowhere, whichever provider makes them."""
-        with self.root({}) as (span, _):
-            self._unsent_traces.add(span.get_span_context().trace_id)
-            yield
-
     def collector_url(self) -> str:
         """Started on first use: only a lesson with an exporter of its own needs it."""
         from agent_lessons.tracing.collector import Collector
@@ -122,8 +114,6 @@ class Tracing:
         return self._collector.url
 
     def take(self, span: ReadableSpan) -> None:
-        if span.context and span.context.trace_id in self._unsent_traces:
-            return
         ended = self._open_turns.get(span.context.trace_id, []) if span.context else []
         span = _scrubbed(span, self._resource.merge(span.resource), _true_status(span, ended))
         ended.append(span)

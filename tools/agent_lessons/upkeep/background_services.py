@@ -13,7 +13,6 @@ from agent_lessons.text import printable
 
 def up() -> int:
     settings = course_settings()
-    phoenix.ensure_started(settings)
     if "openai" not in settings.endpoints:
         local_model.ensure_running(settings)
     phoenix.ensure_ready(settings)

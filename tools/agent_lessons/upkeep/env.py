@@ -25,7 +25,6 @@ _LINES: dict[str, Callable[[str, str], str]] = {
 def print_settings(syntax: str, embeddings: bool) -> int:
     settings = reach.with_ours_recognised(course_settings())
     variables, withheld = _configured(settings)
-    phoenix.ensure_started(settings)
     if "openai" not in settings.endpoints:  # as for `lessons up`
         variables = _local(settings) | variables
     if embeddings:

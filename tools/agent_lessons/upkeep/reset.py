@@ -1,7 +1,7 @@
 """Removes the course's conversations, memories, log and traces, and nothing else."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -10,7 +10,6 @@ from typing import Any
 from urllib.parse import quote
 
 from agent_lessons import catalog, console
-from agent_lessons.agno_support.db import OWNER_TOPIC, table
 from agent_lessons.kit.errors import LessonError, UsageError
 from agent_lessons.record.session import id_parts
 from agent_lessons.services import phoenix
@@ -18,12 +17,10 @@ from agent_lessons.services.phoenix_api import PhoenixApi
 from agent_lessons.settings import Settings, checked_name
 from agent_lessons.settings.course import course_settings
 from agent_lessons.storage import migration
-from agent_lessons.storage.connection import compact, named_errors, place, sqlite_file
+from agent_lessons.storage.connection import compact, connect, named_errors, place, sqlite_file
 from agent_lessons.storage.database import open_database
 from agent_lessons.storage.log import TurnLog
 from agent_lessons.text import count, printable
-from filelock import FileLock
-from sqlalchemy import select
 
 
 @dataclass(frozen=True)
@@ -95,7 +92,6 @@ def reset(lesson: str | None, user: str | None, everyone: bool, yes: bool) -> in
             except LessonError as error:
                 has_failed = True
                 console.complain(f"Not all removed: {removal.description}. {error}")
-    _clear_locks(settings)
     if removals:
         print("The rest is removed." if has_failed else "Removed.")
     else:
@@ -105,14 +101,6 @@ def reset(lesson: str | None, user: str | None, everyone: bool, yes: bool) -> in
     if (settings.shares_database or not settings.starts_phoenix) and not (everyone or user):
         console.note("On shared servers, other users' data stays. --everyone clears it too.")
     return int(has_failed)
-
-
-def _clear_locks(settings: Settings) -> None:
-    """A run that calls a tool leaves an empty lock file. One that is still held has to stay."""
-    file = sqlite_file(settings)
-    for lock in Path(f"{file}-locks").glob("*") if file else ():
-        with suppress(OSError), FileLock(lock, timeout=0):  # its Timeout is an OSError
-            lock.unlink()  # Windows refuses, and there the release removes it
 
 
 def _agreed() -> bool:
@@ -131,26 +119,39 @@ def _stored(settings: Settings, scope: Scope, files: list[Path]) -> Iterator[Rem
     db, where = open_database(settings), place(settings)
     if file:
         files.append(file)
-    with named_errors(settings), db.db_engine.connect() as connection:
-        sessions, memories = table(db, "sessions").c, table(db, "memories").c
-        session_rows = connection.execute(select(sessions.session_id, sessions.user_id)).all()
-        columns = memories.memory_id, memories.user_id, memories.topics
-        memory_rows = connection.execute(select(*columns)).all()
+    with connect(settings) as connection:
+        session_rows, memory_rows, bookings = (
+            connection.execute(f"SELECT {columns}").fetchall()
+            for columns in (
+                "session_id, user_id FROM agno_sessions",
+                "memory_id, user_id, topics FROM agno_memories",
+                "DISTINCT shop, user_id FROM ticket_ledger",
+            )
+        )
     if ids := [key for key, user in session_rows if scope.has(id_parts(key)[0], user)]:
         what = f"{count(len(ids), 'conversation')} {scope.whose}, in {where}"
         yield Removal(what, partial(db.delete_sessions, ids))
     if ids := [key for key, user, topics in memory_rows if scope.has(_maker(topics), user)]:
         what = f"{count(len(ids), 'memory', 'memories')} {scope.whose}, in {where}"
         yield Removal(what, partial(db.delete_user_memories, ids))
+    if owners := [owner for owner in bookings if scope.has(*owner)]:
+        yield Removal(f"the bookings {scope.whose}, in {where}", partial(_unbook, settings, owners))
     log = TurnLog(settings)
     if logged := [(name, user, n) for name, user, n in log.counts() if scope.has(name, user)]:
         what = f"{count(sum(n for *_, n in logged), 'logged turn')} {scope.whose}, in {where}"
         yield Removal(what, partial(log.remove, [(name, user) for name, user, _ in logged]))
 
 
-def _maker(topics: list[str] | None) -> str:
-    named = (topic for topic in topics or [] if topic.startswith(OWNER_TOPIC))
-    return next(named, catalog.KEEPS_MEMORIES).removeprefix(OWNER_TOPIC)
+def _maker(topics: object) -> str:
+    """Formats 1 and 2 named a memory's lesson among its topics."""
+    named = (topic for topic in migration.parsed(topics) if topic.startswith("lesson:"))
+    return next(named, catalog.KEEPS_MEMORIES).removeprefix("lesson:")
+
+
+def _unbook(settings: Settings, owners: list[tuple[str, str]]) -> None:
+    with connect(settings) as connection:
+        for owner in owners:
+            connection.execute("DELETE FROM ticket_ledger WHERE shop = ? AND user_id = ?", owner)
 
 
 def _backups(settings: Settings, scope: Scope) -> Iterator[Removal | Remnant]:

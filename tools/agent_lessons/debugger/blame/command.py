@@ -17,20 +17,12 @@ from agent_lessons.record.record import Call, Json, Turn
 from agent_lessons.record.why import find
 from agent_lessons.settings import Settings
 from agent_lessons.terminal import keyboard
-from agent_lessons.terminal.chat import Chat, Command
 from agent_lessons.text import count, one_line
 from rich.console import Console
 
 
-def _in_a_chat(chat: Chat, text: str) -> None:
-    if not (turn := chat.turn()):
-        raise UsageError("Nothing has been sent yet. Say something first.")
-    _blame(chat.settings, turn, text, console.err)
-
-
-CHAT_COMMANDS = {
-    "blame": Command("[TEXT]", "what made the model say that, or say TEXT", _in_a_chat)
-}
+def in_a_chat(settings: Settings, turn: Turn, text: str) -> None:
+    _blame(settings, turn, text, console.err)
 
 
 def blame(which: str, user: str | None, text: str, **options: Any) -> int:

@@ -9,10 +9,10 @@ import re
 import tomllib
 from typing import Any
 
+from agent_lessons.chat.commands import is_command
 from agent_lessons.debugger.cases.case import Case, WantedCall
 from agent_lessons.debugger.child import NEW_SESSION
 from agent_lessons.kit.errors import UsageError
-from agent_lessons.terminal.commands import is_command
 from agent_lessons.text import one_line, printable
 from filelock import FileLock
 

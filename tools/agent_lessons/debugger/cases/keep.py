@@ -6,6 +6,7 @@ from pathlib import Path
 import shlex
 
 from agent_lessons import console
+from agent_lessons.chat.commands import is_command
 from agent_lessons.debugger.cases.case import Case
 from agent_lessons.debugger.cases.file import add_case
 from agent_lessons.debugger.saved import saved_turn, was_sent_memories
@@ -14,7 +15,6 @@ from agent_lessons.kit.errors import UsageError
 from agent_lessons.record.record import Turn
 from agent_lessons.settings import make_folder
 from agent_lessons.storage.log import TurnLog
-from agent_lessons.terminal.commands import is_command
 from agent_lessons.terminal.layout import say
 from agent_lessons.text import count, one_line, redacted, storable
 

@@ -5,6 +5,7 @@ from itertools import pairwise
 import os
 
 from agent_lessons import catalog, console
+from agent_lessons.chat.commands import is_command
 from agent_lessons.debugger.cases.throwaway import thrown_away
 from agent_lessons.debugger.child import NEW_SESSION
 from agent_lessons.debugger.compare import screen
@@ -13,7 +14,6 @@ from agent_lessons.debugger.watch.command import settings_for
 from agent_lessons.docstring import LessonFile
 from agent_lessons.kit.errors import UsageError
 from agent_lessons.record.record import Turn
-from agent_lessons.terminal.commands import is_command
 
 Pair = tuple[Turn, Turn]
 

@@ -4,11 +4,11 @@ from collections.abc import Callable
 import threading
 from typing import Any
 
-from agent_lessons import running
-from agent_lessons.agno_support import instrumentor
+from agent_lessons.chat.loop import running
 from agent_lessons.chat.opening import reach_threads
 from agent_lessons.debugger.watch.spans import Spans
 from agent_lessons.patches import patch
+from agent_lessons.tracing import instrumentor
 
 
 def trace_runs(spans: Spans) -> None:
@@ -17,7 +17,7 @@ def trace_runs(spans: Spans) -> None:
 
     def run(method: Callable[..., Any], runner: Any, args: Any, kwargs: Any) -> Any:
         with lock:
-            if not (decided.is_set() or spans.script_has_a_provider or running.lesson()):
+            if not (decided.is_set() or spans.script_has_a_provider or running):
                 _instrument(spans)
                 method = getattr(runner, method.__name__)  # which may just have been replaced
             decided.set()

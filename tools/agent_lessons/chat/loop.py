@@ -1,59 +1,60 @@
 """Joins the terminal to the engine: it reads lines, opens a turn for each, and shows its events."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 import errno
 from functools import partial
 from pathlib import Path
 import sys
+from typing import Any
 
 from agent_lessons import console
 from agent_lessons.chat import interrupts
 from agent_lessons.chat.failures import is_cancellation
-from agent_lessons.chat.read_ahead import ReadAhead
 from agent_lessons.chat.turns import Engine
 from agent_lessons.kit.errors import LessonError
 from agent_lessons.record.events import Event, Finished, Listener, Waiting
-from agent_lessons.record.open_turn import MAX_TOOL_ROUNDS, OpenTurn
+from agent_lessons.record.marks import Marks
+from agent_lessons.record.open_turn import OpenTurn
+from agent_lessons.record.session import Session
 from agent_lessons.settings import Settings
-from agent_lessons.terminal import commands, keyboard
-from agent_lessons.terminal.chat import Chat
+from agent_lessons.terminal import keyboard
 from agent_lessons.terminal.json_lines import JsonLines
 from agent_lessons.terminal.screen import Screen
 
+running: list["Chat"] = []  # a start() inside another comes last
+
 
 @dataclass(eq=False)
-class Conversation:
+class Chat:
+    settings: Settings
     engine: Engine
-    chat: Chat
     front: Screen | JsonLines
-    keep_services_up: Callable[[], None]
+    session: Session
+    db: Any  # Agno's, in a lesson that stores
     folder: Path  # for files that tools write
-    reader: ReadAhead | None = None
+    before_each_turn: Callable[[], None]
+    run_command: Callable[["Chat", str], bool]  # says whether the line was one
+    greeting: list[str] = field(default_factory=list)  # said once, when the chat begins
+    uses_memories: bool = False
+    ranking: tuple[str, Sequence[str]] | None = None  # a line, and every passage for it, best first
     failed: bool = False  # then the lesson exits with status 1
-
-    @property
-    def name(self) -> str:
-        return self.chat.session.lesson
-
-    @property
-    def settings(self) -> Settings:
-        return self.chat.settings
 
     def lines(self, leaving: tuple[str, ...]) -> Iterator[str]:
         return filter(None, iter(partial(self.next_line, leaving, None), None))
 
     def next_line(self, leaving: tuple[str, ...], prompt: str | None) -> str | None:
+        self.greet()
         while keyboard.is_person() or not interrupts.stopping.is_set():
             try:
                 interrupts.in_a_chat.clear()
                 line = self.front.read_line(prompt)
                 if line is None or line.lower() in leaving:
                     return None
-                if not commands.run_command(self.chat, line):
+                if not self.run_command(self, line):
                     if line:
-                        self.keep_services_up()
+                        self.before_each_turn()
                     return line
             except LessonError as error:
                 self.complain(str(error))
@@ -64,15 +65,17 @@ class Conversation:
                 console.hide_spinner()
         return None
 
+    def greet(self) -> None:
+        lines, self.greeting = self.greeting, []
+        for line in lines:
+            self.front.remark(line)
+
     @contextmanager
-    def turn(
-        self, said: str, max_tool_rounds: int = MAX_TOOL_ROUNDS, emit: Listener | None = None
-    ) -> Iterator[OpenTurn]:
-        turn = OpenTurn(said, emit or self.show, max_tool_rounds)
-        with self.engine.turn(turn, self.chat.session):
+    def turn(self, said: str, emit: Listener | None = None) -> Iterator[OpenTurn]:
+        self.greet()
+        turn = OpenTurn(said, emit or self.show)
+        with self.engine.turn(turn, self.session):
             turn.emit(Waiting())
-            if self.reader:
-                self.reader.wait()
             yield turn
         if turn.failure and not is_cancellation(turn.failure):
             self.failed = True
@@ -80,6 +83,12 @@ class Conversation:
         goes_on = isinstance(turn.interruption, KeyboardInterrupt) and keyboard.is_person()
         if turn.interruption and not goes_on:
             raise turn.interruption
+
+    def start_anew(self) -> None:
+        old = self.session
+        marks = Marks(lists_all=old.marks.lists_all)
+        self.session = Session(old.lesson, old.user, stored=old.stored, marks=marks)
+        self.session.earlier_ids = old.earlier_ids | {old.id}
 
     def show(self, event: Event) -> None:
         try:

@@ -1,1 +1,0 @@
-"""Every workaround for Agno."""
