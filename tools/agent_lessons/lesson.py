@@ -30,11 +30,8 @@ from agent_lessons.storage.connection import sqlite_file
 from agent_lessons.terminal import keyboard
 from agent_lessons.terminal.screen import print_step
 from agent_lessons.terminal.streams import terminal_reading
-<<<<<<< HEAD
-=======
 from agent_lessons.text import one_line, storable
 from filelock import FileLock
->>>>>>> 3334d57 (Run lessons 09 to 20 on Agno's own classes)
 
 if TYPE_CHECKING:
     from agent_lessons.kit.documents.folder import Folder
@@ -142,14 +139,7 @@ class Lesson:
                     )
                     printer.submit(lambda turn: self.show(turn.result()), pending)
             return
-<<<<<<< HEAD
-        if read_ahead and (reader := self._conversation.reader):
-            with reader.rehearsal(self._engine.tracing) as turn:
-                restore_on_failure(turn, history)
-                agno.answer(agent, turn)
-=======
         reading = self._read_ahead() if read_ahead else None
->>>>>>> 3334d57 (Run lessons 09 to 20 on Agno's own classes)
         for typed in self._chat_lines(agent):
             line, runner = guards.masked(typed, mask, agent)
             with self._chat.turn(line) as turn, _taken_back(history, turn):
@@ -230,9 +220,11 @@ class Lesson:
 
     def embedder_settings(self) -> dict[str, str]:
         """The `base_url`, `api_key` and `model` of a server of vectors. Ours starts if need be."""
-        from agent_lessons.services.models.embedder import Embedder
+        from agent_lessons.services.models import local_model, model_files
 
-        server = Embedder(self._settings).connect()
+        server = self._settings.embedder or local_model.ensure_running(
+            self._settings, model_files.embedding_model(self._settings)
+        )
         return {"base_url": server.url, "api_key": server.key, "model": server.model_id}
 
     @property

@@ -29,6 +29,7 @@ PATCHES: Mapping[str, list[str]] = {
     "the instrumentor traces only some model classes": [
         "openinference.instrumentation.agno:find_model_subclasses"
     ],
+    "Agno prints the traceback of an error that it then logs": ["traceback:print_exc"],
     "our errors end an experiment": [
         "phoenix.client.resources.experiments:_print_experiment_error"
     ],

@@ -17,13 +17,9 @@ from agent_lessons.chat.failures import agno_logged
 from agent_lessons.chat.loop import Chat, running
 from agent_lessons.chat.turns import Engine
 from agent_lessons.kit.errors import LessonError
-<<<<<<< HEAD
-from agent_lessons.lesson import Lesson
-from agent_lessons.record import tap
-from agent_lessons.record.refusals import TOO_LONG
-=======
 from agent_lessons.lesson import Lesson, run_command
->>>>>>> 3334d57 (Run lessons 09 to 20 on Agno's own classes)
+from agent_lessons.patches import patch
+from agent_lessons.record import tap
 from agent_lessons.record.session import Session
 from agent_lessons.services import endpoint, phoenix
 from agent_lessons.services.models import template
@@ -35,11 +31,6 @@ from agent_lessons.terminal import json_lines, keyboard, signals
 from agent_lessons.terminal.arguments import parse_arguments
 from agent_lessons.terminal.screen import Screen, say_what_is_next
 from agent_lessons.tracing.provider import Tracing
-<<<<<<< HEAD
-=======
-from agent_lessons.wire import tap
-from agent_lessons.wire.exchange import Exchange
->>>>>>> 3334d57 (Run lessons 09 to 20 on Agno's own classes)
 
 _exported: dict[str, tuple[str | None, str]] = {}  # what start() found in a variable, and left
 
@@ -171,22 +162,20 @@ def _is_phoenixs(error: Exception, settings: Settings) -> bool:
     return is_for_phoenix or type(error).__module__.startswith("phoenix.")
 
 
-<<<<<<< HEAD
-def _prepare_libraries() -> None:
-    tap.install(tap.Recorded.of)
-    runs.install()
-    if "agno" in sys.modules:
-        from agent_lessons.agno_support.logs import take_over_logs
-=======
 def _prepare_libraries(settings: Settings, stores: bool) -> None:
-    tap.install(Exchange.of)
+    tap.install(tap.Recorded.of)
     if stores or "agno" in sys.modules:
         from agent_lessons.kit import agno_log
->>>>>>> 3334d57 (Run lessons 09 to 20 on Agno's own classes)
 
         agno_log.listen(partial(agno_logged, settings if stores else None, _complain), console.note)
+        patch("Agno prints the traceback of an error that it then logs", _unless_agnos)
     if litellm := sys.modules.get("litellm"):  # it prints advice to standard output on any error
         vars(litellm)["suppress_debug_info"] = True
+
+
+def _unless_agnos(print_exc: Callable[..., None], _: Any, args: Any, options: Any) -> None:
+    if not sys._getframe(1).f_globals["__name__"].startswith("agno."):
+        print_exc(*args, **options)
 
 
 def _complain(problem: str) -> None:

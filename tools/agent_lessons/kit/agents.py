@@ -62,7 +62,7 @@ class Rounds:
                 self.has_words = self.has_words and is_inner(event)
             case "RunContent" if str(event.content or "").strip():
                 self.has_words = True
-            case "RunContentCompleted" if not self.has_words and not is_inner(event):
+            case "RunCompleted" if not self.has_words and not is_inner(event):
                 raise TurnFailed("The model's reply was empty. Try again, in other words.")
             case "RunError":
                 raise RunFailed(f"The run failed: {event.content}")
