@@ -17,6 +17,7 @@ from .errors import LessonError, UsageError
 
 LARGEST = 20_000_000  # bytes in a file
 MOST_ENTRIES = 100_000  # in a folder and its subfolders, so that a whole disk is refused quickly
+IGNORED = "is ignored by git"
 INSTALLED = ("__pycache__", "node_modules", "site-packages")
 SECRET_NAME = re.compile(
     r"""(?ix) .*\.(env|pem|key|p8|p12|pfx|ppk|jks|keystore|kdbx|tfvars|tfstate)(\.(bak|backup))?
@@ -81,7 +82,7 @@ class Folder:
         if ".." in place.parts or not place.is_relative_to(self.path):
             raise FileError(name, "is off limits. Give a path inside the folder, with no .. in it")
         for step in place.relative_to(self.path).parts:
-            listed = {one.path.name: one for one in self._entries(entry.path)}
+            listed = {one.path.name: one for one in self.entries(entry.path)}
             if step not in listed:
                 raise FileError(name, "does not exist")
             if (entry := listed[step]).refusal:
@@ -92,14 +93,14 @@ class Folder:
         """Level by level, with folders first. A folder that is refused is not entered."""
         waiting, count = deque([self.find(start).path]), 0
         while waiting:
-            for entry in self._entries(waiting.popleft()):
+            for entry in self.entries(waiting.popleft()):
                 if (count := count + 1) > MOST_ENTRIES:
                     raise UsageError(f"{self.path} has too many files. Name a smaller folder.")
                 if entry.is_folder and not entry.refusal:
                     waiting.append(entry.path)
                 yield entry
 
-    def _entries(self, folder: Path) -> list[Entry]:
+    def entries(self, folder: Path) -> list[Entry]:
         if not folder.is_dir():
             return []
         gitignores = {base: self._rules_in(base) for base in (folder, *folder.parents)}
@@ -108,8 +109,8 @@ class Folder:
         for path in folder.iterdir():
             name = NOT_TEXT.sub("?", path.relative_to(self.path).as_posix())
             is_folder = os.path.isdir(path)  # noqa: PTH112  (Path.is_dir may raise)
-            ignored = "is ignored by git" if _is_ignored(path, is_folder, gitignores) else ""
-            entries.append(Entry(name, path, is_folder, _refusal(path, is_folder) or ignored))
+            ignored = IGNORED if _is_ignored(path, is_folder, gitignores) else ""
+            entries.append(Entry(name, path, is_folder, ignored or _refusal(path, is_folder)))
         return sorted(entries, key=lambda entry: (not entry.is_folder, entry.name))
 
     def _rules_in(self, base: Path) -> list[Pattern]:
