@@ -1,6 +1,10 @@
-"""uv.lock installs with no compiler on each platform that the README names."""
+"""The course installs with no compiler on each platform that the README names."""
 
+from itertools import chain, product
 import re
+import shutil
+import subprocess
+import sys
 import tomllib
 
 from harness import ROOT
@@ -33,9 +37,9 @@ PLATFORMS = {
 }
 
 
-def installed(environment):
+def installed(packages, environment):
     """The locked packages that `uv run` installs there, the dev group included."""
-    [course] = [package for package in PACKAGES if package["name"] == "agent-lessons"]
+    [course] = [package for package in packages if package["name"] == "agent-lessons"]
     waiting, found = [*course["dependencies"], *course["dev-dependencies"]["dev"]], {}
     while waiting:
         edge = waiting.pop()
@@ -43,7 +47,7 @@ def installed(environment):
             continue
         [package] = [
             package
-            for package in PACKAGES
+            for package in packages
             if package["name"] == edge["name"]
             and edge.get("version", package["version"]) == package["version"]
         ]
@@ -55,7 +59,7 @@ def installed(environment):
     return found.values()
 
 
-def without_a_wheel(platform, minor):
+def without_a_wheel(platform, minor, packages=PACKAGES):
     system, machine, names = platform
     environment = {
         "sys_platform": system,
@@ -73,7 +77,8 @@ def without_a_wheel(platform, minor):
     def fits(wheel):
         return usable & parse_wheel_filename(wheel["url"].rpartition("/")[2])[3]
 
-    return {p["name"] for p in installed(environment) if not any(map(fits, p.get("wheels", [])))}
+    needed = installed(packages, environment)
+    return {p["name"] for p in needed if not any(map(fits, p.get("wheels", [])))}
 
 
 @pytest.mark.parametrize("minor", [11, 12, 13], ids="3.{}".format)
@@ -81,6 +86,15 @@ def without_a_wheel(platform, minor):
 def test_every_locked_package_has_a_wheel(words, minor):
     for platform in PLATFORMS[words]:
         assert without_a_wheel(platform, minor) == set(), platform[:2]
+
+
+@pytest.mark.slow
+def test_so_has_the_newest_release_of_each_which_an_install_with_no_lock_takes(tmp_path):
+    shutil.copy(ROOT / "pyproject.toml", tmp_path)
+    subprocess.run(["uv", "lock", "--quiet", "--python", sys.executable], cwd=tmp_path, check=True)
+    newest = tomllib.loads((tmp_path / "uv.lock").read_text(encoding="utf-8"))["package"]
+    for platform, minor in product(chain(*PLATFORMS.values()), [11, 12, 13]):
+        assert without_a_wheel(platform, minor, newest) == set(), (platform[:2], minor)
 
 
 def test_a_platform_with_no_wheels_is_noticed():
