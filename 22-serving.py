@@ -1,7 +1,7 @@
 """Lesson 22: the same agent over HTTP, for many users.
 
-This is lesson 12's agent with no chat loop. AgentOS makes it a web app, where each request says
-who is asking and in which session. All state is in the database, so any process can take the next
+This is lesson 12's agent with web routes in place of the chat loop. Each request says who is
+asking and in which session. All state is in the database, so any process can take the next
 request: an approval is a second request, and it still works after a restart.
 A real deployment must add logins, since here a caller can claim any name, and TLS and rate limits.
 
@@ -11,30 +11,38 @@ Run
 
 Try
     Run the curl line that it prints. Then open its link, and ask for a ticket to Porto.
-    Before you approve, stop the lesson, start it again, and reload the page.
+    Before you approve, stop the lesson with Ctrl-C, start it again, and reload the page.
 
 Observe in Phoenix
     - Each request is one trace, with its own user and session.
     - A booking is two traces. The first ends at the pause, and the second has the TOOL span.
-    - A request that is refused for its key, its origin or its size leaves no trace.
+    - A request that is refused, for its key or for what it holds, leaves no trace.
 
 Reset
     uv run tools/reset_data.py --lesson 22
 """
 
-from collections.abc import Awaitable, Callable
 import json
+import sys
+from typing import Annotated, Any
+from urllib.parse import unquote
+from uuid import uuid4
 
-from agent_lessons import OpenAIChat, model_id, start
+from agent_lessons import model_settings, start
+from agent_lessons.kit.agents import STREAMED, report_errors
+from agent_lessons.kit.ledger import Ledger
+from agent_lessons.kit.serving.app import directions, free_port, make_app
+from agent_lessons.kit.serving.runs import answer, as_json, begin, changing, runs_of
+from agent_lessons.kit.serving.turns import respond, stop
 from agno.agent import Agent
-from agno.os import AgentOS
-from agno.os.settings import AgnoAPISettings
+from agno.models.openai.like import OpenAILike
+from agno.run import RunContext, RunStatus
 from agno.tools import tool
-from fastapi import Request, Response
-from fastapi.responses import JSONResponse
+from fastapi import Form, HTTPException, Response
 from openinference.instrumentation.agno import AgnoInstrumentor
+from pydantic import BaseModel, Field, Json
+import uvicorn
 
-LARGEST = 20_000  # bytes in a request's body
 FARES = {"porto": 27, "faro": 23, "coimbra": 19, "braga": 34}
 INSTRUCTIONS = """You are a railway's booking assistant. Use the tools for fares and bookings, and \
 never guess a price. Keep replies short."""
@@ -48,52 +56,102 @@ def get_fare(city: str) -> str:
 
 
 @tool(requires_confirmation=True)
-def book_ticket(city: str) -> str:
-    """Book one train ticket to a city, when the user asks for a booking."""
+def book_ticket(run_context: RunContext, city: str, tickets: int = 1) -> str:
+    """Book train tickets to a city, when the user asks for a booking.
+
+    Args:
+        city: Where the train goes.
+        tickets: How many the user wants to that city in all, with any that are already booked.
+    """
     if city.lower() not in FARES:  # a model wrote this argument, so check it before you act on it
         raise ValueError(f"No trains go to {city}.")
-    with (lesson.folder / "served.txt").open("a", encoding="utf-8") as bookings:
-        print(f"One ticket to {city}", file=bookings)
-    return f"Booked a ticket to {city}."
+    user = str(run_context.user_id)  # from the request: the model cannot set it
+    if not ledger.hold(user, city, tickets):
+        return f"Nothing more was booked. {ledger.summary(user)}"
+    return f"Booked. The user now has {tickets} to {city}."
 
 
-async def gate(request: Request, go_on: Callable[[Request], Awaitable[Response]]) -> Response:
-    """Any web page that you visit can send requests to loopback, and a browser says which did."""
-    ours = f"http://127.0.0.1:{request.url.port}"
-    if request.headers.get("origin", ours) != ours:
-        return JSONResponse({"detail": f"Only pages from {ours} may call this."}, 403)
-    size = int(request.headers.get("content-length", 0))
-    if size > LARGEST or "transfer-encoding" in request.headers:
-        return JSONResponse(
-            {"detail": f"Send at most {LARGEST} bytes, with a Content-Length."}, 413
-        )
-    return await go_on(request)
+def instructions(run_context: RunContext) -> str:
+    return f"{INSTRUCTIONS}\n{ledger.summary(str(run_context.user_id))}".strip()
+
+
+class Caller(BaseModel, extra="forbid"):
+    user_id: str
+    session_id: str = Field(default_factory=lambda: str(uuid4()))
+    stream: bool = True
+
+
+class NewMessage(Caller):
+    message: str = Field(min_length=1, max_length=20_000)
+
+
+class Decision(BaseModel):  # only yes or no: what runs is the stored call
+    tool_call_id: str
+    confirmed: bool
+
+
+class Decisions(Caller):
+    tools: Json[list[Decision]]
+
+
+def own_session(user: str, given: str) -> str:
+    """Users stay apart. Agno has one space of session ids, so each id holds its user's name."""
+    name = unquote(given.rpartition(":")[2]) or given
+    if given == lesson.session_id_of(user, name):  # it is an id already, as a run returns it
+        return given
+    return lesson.session_id_of(user, given)
 
 
 with start(__file__, stores=True, flags={"--port N": "listen here, and not on 8000"}) as lesson:
     AgnoInstrumentor().instrument()
+    db, ledger = lesson.db, Ledger(lesson.db, "22-serving")
 
     agent = Agent(  # it has no user_id and no session_id: each request brings its own
         id="assistant",
         name="Helpful Assistant",
-        model=OpenAIChat(id=model_id()),
-        instructions=INSTRUCTIONS,
+        model=OpenAILike(**model_settings()),
+        instructions=instructions,
+        resolve_in_context=False,
         tools=[get_fare, book_ticket],
-        db=lesson.db,
+        tool_hooks=[report_errors],
+        db=db,
         add_history_to_context=True,
+        num_history_runs=sys.maxsize,
     )
-    # recorded() logs each request, and adds two rules that any server of your own needs too:
-    # - Users stay apart. Agno has one space of session ids, so the user's name goes into each id.
-    # - An approval counts once. One request at a time may lock the stored run, and only while it
-    #   is paused. What runs is the stored call, whatever arguments the caller sends back.
-    served = lesson.recorded(agent)
-    app = AgentOS(
-        agents=[served],
-        # With no key, it answers anyone. Its /docs page would load scripts from the internet.
-        settings=AgnoAPISettings(os_security_key=lesson.server_key, docs_enabled=False),
-        auto_provision_dbs=False,  # or it adds a dozen tables that we do not use
-        telemetry=False,  # AgentOS ignores AGNO_TELEMETRY
-    ).get_app()
-    app.middleware("http")(gate)
-    # This is uvicorn.run(app, host="127.0.0.1"), with our chat page added.
-    lesson.serve(app, agent, example="How much is a ticket to Porto?")
+    app = make_app(lesson.server_key, db, ledger)
+
+    @app.post("/agents/assistant/runs")
+    async def start_run(form: Annotated[NewMessage, Form()]) -> Response:
+        run = begin(agent, form.message, own_session(form.user_id, form.session_id))
+        ids = {"run_id": run.run_id, "user_id": run.user_id, "session_id": run.session_id}
+        events = agent.arun(form.message, **ids, **STREAMED)
+        return await respond(lesson, form.message, run, events, form.stream)
+
+    @app.post("/agents/assistant/runs/{run_id}/continue")
+    async def continue_run(run_id: str, form: Annotated[Decisions, Form()]) -> Response:
+        ids = [run.run_id for run in runs_of(db, own_session(form.user_id, form.session_id))]
+        if run_id not in ids:
+            raise HTTPException(404, "That session has no such run. Check user_id and session_id.")
+        answers = {decision.tool_call_id: decision.confirmed for decision in form.tools}
+        # An approval counts once. Of two requests, on any workers, only one finds the run paused.
+        with changing(db, run_id) as run:
+            if not run.is_paused or run_id != ids[-1]:  # a newer message withdraws the question
+                raise HTTPException(409, "That run is not waiting for your approval.")
+            said = answer(run, answers)
+            run.status = RunStatus.running
+        return await respond(lesson, said, run, agent.acontinue_run(run, **STREAMED), form.stream)
+
+    @app.post("/agents/assistant/runs/{run_id}/cancel")
+    async def cancel_run(run_id: str) -> None:
+        stop(run_id)
+
+    @app.get("/sessions/{session:path}/runs")
+    def read_session(session: str, user_id: str = "") -> list[dict[str, Any]]:
+        runs = runs_of(db, own_session(user_id, session) if user_id else session)
+        if not runs:
+            raise HTTPException(404, "There is no such session. Check its name and user_id.")
+        return [as_json(run) for run in runs]
+
+    port = free_port(lesson.options.get("--port", "8000"))
+    print(directions(port, lesson.server_key, lesson.user_id), flush=True)
+    uvicorn.run(app, host="127.0.0.1", port=port, log_level="warning")

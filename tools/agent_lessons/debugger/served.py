@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping
 from contextlib import ExitStack
+import json
 from pathlib import Path
 import re
+import time
 from typing import IO, Any, Self
 from urllib.parse import parse_qsl
 
@@ -15,6 +17,8 @@ import httpx2
 class ServedLesson:
     """Starts a lesson that serves, on a free port, and calls it as its chat page does."""
 
+    runs = "/agents/assistant/runs"
+
     def __init__(
         self,
         path: Path,
@@ -24,6 +28,8 @@ class ServedLesson:
         time_limit: float = TIME_TO_START,
     ) -> None:
         command = [str(path), "--port", str(port)]
+        stopped = LessonError(f"{path.name} stopped before it served. Run it to see why.")
+        deadline = time.monotonic() + time_limit
         with ExitStack() as stack:
             child = Child(path, command, time_limit, env=environment, stderr=stderr)
             self.process, self.printed = stack.enter_context(child).process, ""
@@ -32,14 +38,17 @@ class ServedLesson:
                 if found := re.search(r"(http\S+)/chat#(\S+)", line):
                     break
             else:
-                raise LessonError(f"{path.name} stopped before it served. Run it to see why.")
+                raise stopped
             self.link, self.url, fields = found[0], found[1], dict(parse_qsl(found[2]))
-            self.runs = f"/agents/{fields['agent']}/runs"
             key = {"Authorization": f"Bearer {fields['key']}"}
             http = httpx2.Client(
                 base_url=self.url, headers=key, timeout=time_limit, trust_env=False
             )
             self.http = stack.enter_context(http)
+            while not self._is_listening():  # it prints the link just before it listens
+                if self.process.poll() is not None or time.monotonic() > deadline:
+                    raise stopped
+                time.sleep(0.02)
             self._running = stack.pop_all()
 
     def __enter__(self) -> Self:
@@ -51,7 +60,21 @@ class ServedLesson:
             raise LessonError("The lesson stopped answering. Run it to see why.") from None
 
     def say(self, message: str, user: str, session: str) -> dict[str, Any]:
-        """The run, as AgentOS gives it. For a refusal, only its words, as the content."""
+        """The run, as JSON. For a refusal, only its words, as the content."""
         fields = {"message": message, "user_id": user, "session_id": session, "stream": "false"}
         answer = self.http.post(self.runs, data=fields)
         return dict(answer.json()) if answer.is_success else {"content": answer.text}
+
+    def answer(self, paused: Mapping[str, Any], confirmed: bool, **fields: str) -> httpx2.Response:
+        """Say yes or no to the calls that a run is waiting with."""
+        tools = json.dumps([tool | {"confirmed": confirmed} for tool in paused["tools"]])
+        form = {"user_id": paused["user_id"], "session_id": paused["session_id"], "tools": tools}
+        path = f"{self.runs}/{paused['run_id']}/continue"
+        return self.http.post(path, data=form | {"stream": "false"} | fields)
+
+    def _is_listening(self) -> bool:
+        try:
+            self.http.get("/chat")
+        except httpx2.ConnectError:
+            return False
+        return True
