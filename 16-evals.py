@@ -30,6 +30,8 @@ from agent_lessons.kit.agents import report_errors
 from agno.agent import Agent
 from agno.db.in_memory import InMemoryDb
 from agno.models.openai.like import OpenAILike
+from agno.run import RunStatus
+from agno.run.agent import RunOutput
 from openinference.instrumentation.agno import AgnoInstrumentor
 
 Json = dict[str, Any]
@@ -57,9 +59,10 @@ def get_fare(city: str) -> str:
 def ask(agent: Agent, line: str) -> tuple[str, list[str]]:
     """One turn's reply, and the names of the tools that it called."""
     turn = lesson.ask(agent, line)
-    if turn.calls and turn.calls[-1].failed:  # the server's fault, so it must not count as wrong
+    run = agent.get_last_run_output() or RunOutput()  # one that was stopped in a loop is not stored
+    if run.status == RunStatus.error:  # the server's fault, so it must not count as wrong
         raise TurnFailed(f"Nothing was scored. {turn.error}")
-    return turn.reply, [tool.name for call in turn.calls for tool in call.reply.tool_calls]
+    return turn.reply, [str(call.tool_name) for call in run.tools or []]
 
 
 def task(input: Json, remembers: bool) -> Json:
@@ -98,6 +101,7 @@ def judge(output: Json, expected: Json) -> bool:
         model=OpenAILike(**model_settings()),
         instructions=JUDGE,
         resolve_in_context=False,
+        db=InMemoryDb(),
     )
     verdict, _ = ask(agent, f"Reply: {output['reply']}\nExpected answer: {expected['answer']}")
     return verdict.lower().lstrip(" \n*").startswith("yes")
@@ -158,16 +162,17 @@ def compare(stateless: dict[str, Json], stateful: dict[str, Json]) -> None:
     print("So this may be chance." if chance > 0.05 else "So this is unlikely to be chance.")
 
 
-with start(__file__) as lesson:
-    AgnoInstrumentor().instrument()
-    phoenix = lesson.phoenix()
-    dataset = phoenix.datasets.create_dataset(
-        name=lesson.dataset_name,
-        inputs=[{"lines": lines} for lines, _, _ in CASES],
-        outputs=[{"answer": answer, "tools": needed} for _, answer, needed in CASES],
-    )
-    stateless = run_experiment("stateless", remembers=False)
-    stateful = run_experiment("stateful", remembers=True)
-    report("stateless", list(stateless.values()))
-    report("stateful", list(stateful.values()))
-    compare(stateless, stateful)
+if __name__ == "__main__":
+    with start(__file__) as lesson:
+        AgnoInstrumentor().instrument()
+        phoenix = lesson.phoenix()
+        dataset = phoenix.datasets.create_dataset(
+            name=lesson.dataset_name,
+            inputs=[{"lines": lines} for lines, _, _ in CASES],
+            outputs=[{"answer": answer, "tools": needed} for _, answer, needed in CASES],
+        )
+        stateless = run_experiment("stateless", remembers=False)
+        stateful = run_experiment("stateful", remembers=True)
+        report("stateless", list(stateless.values()))
+        report("stateful", list(stateful.values()))
+        compare(stateless, stateful)

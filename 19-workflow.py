@@ -68,7 +68,9 @@ def make_step(name: str, **worker: Any) -> Step:
 def expert(topic: str) -> Step:
     job = f"""You are an expert on {topic}. Give one tip on {topic} alone, since other experts \
 cover the rest of the trip. Reply in at most 12 words, and begin with "{topic.title()} tip:"."""
-    return make_step(topic, agent=make_agent(f"{topic.title()} Expert", job))
+    agent = make_agent(f"{topic.title()} Expert", job)
+    agent.post_hooks = [lambda run_output: show_step(topic, str(run_output.content))]
+    return make_step(topic, agent=agent)
 
 
 def mentions(line: str, words: str) -> bool:
@@ -121,4 +123,6 @@ with start(__file__) as lesson:
     )
     other = make_step("other", agent=make_agent("Front Desk", FRONT_DESK))
     router = Router(name="route", selector=route, choices=[*experts, plan, other])
-    lesson.chat(Workflow(name="Planner", steps=[router]))
+    planner = Workflow(name="Planner", steps=[router])
+    # It is not streamed: the instrumentor would then put each call beside its agent, not inside.
+    lesson.chat(lambda line: str(completed(planner.run(line)).content))

@@ -50,14 +50,9 @@ def _result(status, *streams):
     return Result(status, out, err)
 
 
-def _program_for(lesson):
-    """The tests of lesson 13 look for its MCP server among its children, which a fork hides."""
-    return sys.executable if lesson == "13" else warm.python()
-
-
 class _Driven(DrivenLesson):
     def start(self):
-        with patch.object(sys, "executable", self.program):
+        with patch.object(sys, "executable", warm.python()):
             super().start()
 
 
@@ -98,13 +93,12 @@ class Course:
         """For a test that acts between turns, or reads their records."""
         log = (self.folder / "stderr.txt").open("ab")
         driven = _Driven(path_of(lesson), self.env | settings, flags, log, Orders(approve))
-        driven.program = _program_for(lesson)
         return driven
 
     def launch(self, lesson, *flags, **options):
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         options = {**pipes, "env": self.env, "cwd": self.folder, **options}
-        process = subprocess.Popen([_program_for(lesson), path_of(lesson), *flags], **options)
+        process = subprocess.Popen([warm.python(), path_of(lesson), *flags], **options)
         return self.own(process)
 
     def own(self, process):

@@ -240,7 +240,10 @@ def test_12_books_nothing_that_makes_no_sense_even_when_allowed(course, server):
     wrong = [{"city": "Madrid"}, {"city": "Faro\n"}, {"city": "Faro", "tickets": -1}]
     server.script += [call("book_ticket", **arguments) for arguments in wrong]
     with course.driven("12", approve=True) as lesson:
-        assert [step.label for step in lesson.say("Book it").steps] == ["Tool", "Tool failed"] * 3
+        assert [s.label for s in lesson.say("Book it").steps if s.kind == "tool"] == [
+            "Tool",
+            "Tool failed",
+        ] * 3
     assert course.bookings() == {}
 
 
@@ -314,7 +317,9 @@ def test_13_offers_and_calls_an_mcp_tool_beside_a_python_one(course, server):
     [("raise SystemExit('no licence')", "no licence"), ("import sys; sys.stdin.read()", "time")],
 )
 def test_13_stops_with_the_reason_when_its_server_does_not_start(course, server, program, reason):
-    copy = course.edited("13", "timetable_server.__file__", f'"-c", "{program}"')
+    copy = course.edited(
+        "13", "timetable_server.__file__", repr(str(course.write("s.py", program)))
+    )
     copy.write_text(copy.read_text().replace("timeout_seconds=20", "timeout_seconds=2"))
     result = course.run(copy, "Porto?")
     assert "The MCP server did not start" in result.err
@@ -332,23 +337,30 @@ def test_13_renames_a_tool_whose_name_a_model_server_would_refuse(course, server
     assert "Tool failed: Error from MCP tool" in result.err
 
 
+def with_its_servers_id(course):
+    """Lesson 13, whose MCP server writes its process id to a file."""
+    source = Path(timetable_server.__file__).read_text(encoding="utf-8")
+    note = f"import os\nprint(os.getpid(), file=open({str(course.folder / 'pid')!r}, 'w'))\n"
+    mine = course.write("noted.py", note + source)
+    return course.edited("13", "timetable_server.__file__", repr(str(mine)))
+
+
 def test_13_shows_a_failed_tool_when_its_server_has_died(course, server):
     server.script += ["Hi.", call("departures", city="Porto")]
-    with course.driven("13") as lesson:
+    with course.driven(with_its_servers_id(course)) as lesson:
         lesson.say("Hello")
-        [child] = psutil.Process(lesson.process.pid).children()
-        child.kill()
+        psutil.Process(int((course.folder / "pid").read_text())).kill()
         assert [step.label for step in lesson.say("Porto?").steps] == ["Tool", "Tool failed"]
 
 
 @posix_only
 @pytest.mark.parametrize("how", ["end of input", "SIGINT", "SIGKILL"])
 def test_13_stops_its_server_on_every_kind_of_exit(course, how):
-    process = course.launch("13")
+    process = course.launch(with_its_servers_id(course))
     process.stdin.write(b"hello\n")
     process.stdin.flush()
     assert process.stdout.readline() == b"Reply 1.\n"
-    [child] = psutil.Process(process.pid).children()
+    child = psutil.Process(int((course.folder / "pid").read_text()))
     if how == "end of input":
         process.stdin.close()
     else:

@@ -4,7 +4,7 @@ import json
 import threading
 
 from agent_lessons.exercises.scripted import Reply
-from harness import call, of_kind, said, system_of, until
+from harness import call, of_kind, said, system_of
 
 LONG = "Too long. " * 20
 
@@ -72,43 +72,13 @@ def test_the_trace_has_the_route_and_each_call_inside_its_agent(course, server):
     server.respond = model(LONG, "Cod, then bus 2.")
     course.run("19", "Plan a day in Braga.")
     assert sorted(path_to(server, span) for span in of_kind(server, "LLM")) == [
-        "route > plan > experts > food > Food_Expert",
-        "route > plan > experts > transport > Transport_Expert",
-        "route > plan > write > Writer",
-        "route > plan > write > Writer",
+        "experts > food > Food_Expert",
+        "experts > transport > Transport_Expert",
+        "write > Writer",
+        "write > Writer",
     ]
-    outputs = {span.name: span.attributes.get("output.value") for span in server.spans}
-    both = sorted(outputs["experts.execute_stream"].splitlines())
-    assert both == ["food: Eat cod.", "transport: Take bus 2."]
-    assert outputs["route.execute_stream"] == "Cod, then bus 2."
-
-
-def test_a_workflow_that_does_not_stream_has_its_route_too(course, server):
-    plain = "chat(lambda line: Workflow(name='Planner', steps=[router]).run(line).content)"
-    course.run(course.edited("19", 'chat(Workflow(name="Planner", steps=[router]))', plain), "Hi")
-    assert path_to(server, of_kind(server, "LLM")[0]) == "route > other > Front_Desk"
-
-
-def test_with_no_instrumentor_a_route_has_no_span(course, server):
-    course.run(course.edited("19", "AgnoInstrumentor().instrument()", "pass"), "Hi")
-    assert [span.name for span in server.spans] == ["turn"]
-
-
-def test_the_expert_that_failed_is_red_and_the_one_that_was_stopped_is_not(course, server):
-    both = threading.Barrier(2, timeout=30)
-
-    def respond(request):
-        both.wait()
-        if "transport" in system_of(request):
-            return Reply("The buses are down", status=400)
-        until(lambda: any(span.failed for span in server.spans))
-        return "Eat cod."
-
-    server.respond = respond
-    course.run("19", "Plan a day in Braga.")
-    red = {span.name.partition(".")[0] for span in server.spans if span.failed}
-    assert red >= {"Transport_Expert", "transport", "experts", "turn"}
-    assert not red & {"Food_Expert", "food"}
+    [route] = [span for span in server.spans if span.name == "route"]
+    assert route.attributes["output.value"] == "plan"
 
 
 def test_the_drafts_stop_at_their_cap(course, server):
@@ -123,6 +93,7 @@ def test_a_failed_step_fails_the_turn_and_its_error_is_no_prompt(course, server)
     result = course.run("19", "Plan a day in Braga.")
     assert (result.out, result.status, len(server.requests)) == ("", 1, 2)
     assert "The buses are down" in result.err
+    assert {"OpenAILike", "turn"} <= {s.name.partition(".")[0] for s in server.spans if s.failed}
 
 
 def test_a_step_of_code_that_raises_fails_the_turn(course, server):

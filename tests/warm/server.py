@@ -21,7 +21,7 @@ LIBRARIES = """
     openinference.instrumentation.agno openinference.instrumentation.anthropic
     openinference.instrumentation.litellm openinference.instrumentation.openai
     opentelemetry.exporter.otlp.proto.common.trace_encoder opentelemetry.sdk.trace
-    agno.os agno.os.app numpy uvicorn filelock prompt_toolkit psutil rich.progress rich.table
+    fastapi numpy uvicorn filelock prompt_toolkit psutil rich.progress rich.table
 """
 
 
