@@ -25,9 +25,13 @@ Reset
 from difflib import unified_diff
 import re
 
-from agent_lessons import OpenAIChat, Task, TurnFailed, model_id, read_task, show_step, start
+from agent_lessons import TurnFailed, model_settings, show_step, start
+from agent_lessons.kit.agents import completed
+from agent_lessons.kit.coding.reading import read_task
+from agent_lessons.kit.coding.task import Task
 from agno.agent import Agent
 from agno.db.in_memory import InMemoryDb
+from agno.models.openai.like import OpenAILike
 from openinference.instrumentation import OITracer, TraceConfig
 from openinference.instrumentation.agno import AgnoInstrumentor
 from opentelemetry import trace
@@ -36,8 +40,6 @@ from pydantic_monty import CollectString, Monty, MontyError, ResourceLimits
 MOST_TRIES = 3
 MOST_PRINTED = 10_000  # bytes
 LIMITS = ResourceLimits(max_feed_duration_secs=2, max_total_sleep_secs=1, max_memory=50_000_000)
-# Any other error may come from a limit, or from a part of Python that Monty lacks.
-SURE_ERRORS = (AssertionError, IndexError, KeyError, ValueError, ZeroDivisionError)
 # Only a short text leaves the sandbox. Merely copying out a huge value could hang this program.
 COMPARE = "None if result == expected else f'{result!r:.200}'"
 INSTRUCTIONS = (
@@ -58,10 +60,7 @@ def failure(code: str, call: str, expected: object) -> str:
             sandbox.feed_run(f"result = {call}", print_callback=printed)
             wrong = sandbox.feed_run(COMPARE, inputs={"expected": expected}, print_callback=printed)
     except MontyError as error:
-        problem = f"{running} raised {str(error)[:200]}"
-        if isinstance(error.exception(), SURE_ERRORS):
-            return problem
-        return f"{problem}. The sandbox cannot tell whether Python would raise that too"
+        return f"{running} raised {str(error)[:200]}"
     return "" if wrong is None else f"{call} gave {wrong}, but should give {expected!r}"
 
 
@@ -78,9 +77,7 @@ def test(task: Task, label: str) -> str:
     with tracer.start_as_current_span("sandbox", openinference_span_kind="tool") as span:
         span.set_input(task.code)
         problem, is_hidden = first_failure(task)
-        verdict = problem or "passed"
-        if doubt := task.doubt(has_failed=bool(problem)):
-            verdict = f"cannot tell, since {doubt}. In the sandbox: {verdict}"
+        verdict = f"in the sandbox, {problem or 'it passed'}"
         span.set_output(verdict)
         span.set_status(trace.StatusCode.ERROR if problem else trace.StatusCode.OK)
     if is_hidden:
@@ -97,38 +94,40 @@ def code_in(reply: str, task: Task) -> str:
     return (fixes or blocks)[-1]
 
 
-def report(task: Task, fixed: Task) -> str:
+def changes(task: Task, fixed: Task) -> str:
     diff = unified_diff(task.code.splitlines(), fixed.code.splitlines(), lineterm="", n=20)
-    lines = ["```diff", *list(diff)[3:], "```"]  # the first three name the files and the lines
-    if doubt := fixed.doubt(has_failed=False):
-        lines.append(f"It passes here, but I cannot tell if it does in Python, since {doubt}.")
-    return "\n".join(lines)
+    return "\n".join(["```diff", *list(diff)[3:], "```"])  # the first three name files and lines
+
+
+def account(task: Task) -> str:
+    """Claim no more than what was run, and where."""
+    ran = "The sandbox ran the code and its tests from top to bottom, and nothing failed."
+    not_run = [f"Not run: {note}." for note in task.not_run]
+    return "\n".join([ran, *not_run, "Python itself has not run it, and may differ."])
 
 
 def solve(line: str) -> str:
     task = read_task(line)
-    for note in task.not_run:
-        show_step("Not run", note)
     message = f"{task.goal}\n\nThese asserts must pass:\n{task.shown}"
     if task.code:
-        if problem := test(task, "Your file"):
-            message += f"\n\n{problem}."
-        elif doubt := task.doubt(has_failed=False):
-            return f"I cannot tell if it passes, since {doubt}. Run it with Python to find out."
-        else:
-            return "It passes its tests already."
+        problem = test(task, "Your file")
+        if not problem:
+            return account(task)
+        message += f"\n\n{problem}."
+    for note in task.not_run:
+        show_step("Not run", note)
 
     coder = Agent(  # a new one for each task, which remembers its own tries
         name="Coder",
-        model=OpenAIChat(id=model_id()),
+        model=OpenAILike(**model_settings()),
         instructions=INSTRUCTIONS,
         db=InMemoryDb(),
         add_history_to_context=True,
+        num_history_runs=MOST_TRIES,
+        resolve_in_context=False,  # or Agno would rewrite $$ and {names} in the code
     )
     for attempt in range(1, MOST_TRIES + 1):
-        run = coder.run(message)
-        if run.status != "COMPLETED":  # Agno returns an error as the reply, and that is not code
-            raise TurnFailed(str(run.content))
+        run = completed(coder.run(message))  # Agno gives an error as the reply, and it is no code
         try:
             fixed = task.with_fix(code_in(str(run.content), task))
         except SyntaxError as error:
@@ -137,9 +136,12 @@ def solve(line: str) -> str:
         else:
             problem = test(fixed, f"Try {attempt}")
             if not problem:
-                return report(task, fixed)
+                return f"{changes(task, fixed)}\n{account(fixed)}"
         message = f"{problem}. Say why in one sentence, then write different code."
-    raise TurnFailed(f"Stopped: no code passed in {MOST_TRIES} tries. Say more, or add an example.")
+    raise TurnFailed(
+        f"No code passed in the sandbox in {MOST_TRIES} tries. Say more, or add an example. "
+        "The sandbox is only a part of Python, so it can also fail code that is right."
+    )
 
 
 if __name__ == "__main__":

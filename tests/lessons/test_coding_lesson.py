@@ -1,11 +1,14 @@
 """Lesson 21: its loop, its sandbox, and how a task is read."""
 
 from agent_lessons import TurnFailed, catalog, read_task
+from agent_lessons.exercises.scripted import Reply
 from harness import imported, of_kind, said
 from hypothesis import given, strategies
 import pytest
 
 TASK = "Write double(n). double(2) == 4; double(5) == 10; double(7) == 14"
+RAN = "The sandbox ran the code and its tests from top to bottom, and nothing failed."
+NOT_PYTHON = "Python itself has not run it, and may differ."
 
 
 def code(body):
@@ -20,13 +23,14 @@ def failure():
 def test_it_reads_the_failure_tries_again_and_shows_the_diff(course, server):
     server.script += [code("return n + 2"), code("return n * 2")]
     result = course.run("21", TASK)
-    assert result.out == "```diff\n+def double(n):\n+    return n * 2\n```\n"
+    assert result.out == f"```diff\n+def double(n):\n+    return n * 2\n```\n{RAN}\n{NOT_PYTHON}\n"
     assert "return n + 2" in said(server.requests[1])[1]
     assert said(server.requests[1])[2].startswith("double(5) gave 7, but should give 10.")
     first, second = of_kind(server, "TOOL")
     assert first.attributes["input.value"] == "def double(n):\n    return n + 2"
     assert ("gave 7" in first.attributes["output.value"], first.failed) == (True, True)
-    assert (second.attributes["output.value"], second.failed) == ("passed", False)
+    assert second.attributes["output.value"] == "in the sandbox, it passed"
+    assert not second.failed
     assert first.end < of_kind(server, "LLM")[1].start < second.start
 
 
@@ -58,14 +62,20 @@ def test_a_huge_result_or_a_reply_that_is_no_code_is_one_failed_try(course, serv
     assert "could make any test pass" in said(server.requests[5])[-1]
 
 
-def test_a_doubt_and_a_test_that_was_not_run_reach_the_learner(course, server):
-    source = "def unique(xs):\n    return list(set(xs))\nassert unique([3, 1]) == [3, 1]\n"
-    course.write("mine.py", source + "def test_more():\n    assert unique([]) == []\n")
-    server.script.append(code("return round(n * 2, 1)"))
-    result = course.run("21", "Fix mine.py", TASK)
-    assert result.out.startswith("I cannot tell if it passes, since the sandbox differs")
-    assert "line 4, since nothing calls test_more()" in result.err
-    assert "I cannot tell if it does in Python" in result.out
+def test_a_verdict_says_what_was_run_and_where(course, server):
+    course.write("mine.py", "def f(): return 1\nassert f() == 1\ndef test_f(): assert f() == 2")
+    course.write("right.py", "def f(text): return float(text)\nassert f('1_0') == 10")
+    result = course.run("21", "Fix mine.py", "Fix right.py")
+    assert result.out == f"{RAN}\nNot run: test_f(), which nothing calls.\n{NOT_PYTHON}\n"
+    assert "Your file: in the sandbox, f('1_0') raised ValueError" in result.err
+    assert "it can also fail code that is right" in " ".join(result.err.split())
+
+
+def test_code_arrives_as_typed_and_a_failed_request_is_not_a_try(course, server):
+    server.script.append(Reply("No such model.", status=400))
+    result = course.run("21", "Write f(s). f('$$5 {session_id}') == 1")
+    assert "f('$$5 {session_id}') == 1" in said(server.requests[0])[0]
+    assert (result.status, len(server.requests), "Try 1" in result.err) == (1, 1, False)
 
 
 def test_a_file_is_fixed_on_the_screen_and_left_as_it_was(course, server):
@@ -125,9 +135,10 @@ def test_code_cannot_see_the_answer_or_flood_the_prompt(failure):
         (None, "There is no file"),
         (b"def f(:", "Cannot read"),
         ("x = 1".encode("utf-16"), "in UTF-8"),
-        (b"def f(): pass", "has no test"),
-        (b"\nf(1) == 2", "line 2, which has no assert"),
-        (b"def test_f(): assert 1", "nothing calls test_f"),
+        (b"def f(): pass", "no test"),
+        (b"\nf(1) == 2", "== 2, which has no assert"),
+        (b"def test_f(): assert 1", r"test_f\(\), which nothing calls"),
+        (b'"""\n>>> f(1)\n2"""', "a docstring's >>> examples"),
         (b"assert 1 == 1  # hidden", "no test for the model to see"),
         (b"return 1\nassert 1 == 1", "outside function"),
         (b"#" * 9000, "over 8,000 characters"),
@@ -152,13 +163,13 @@ joins = strategies.sampled_from(["; ", ";", ", ", " and ", ", and ", ". ", ". Al
 def test_typed_examples_are_read_back_as_written(pairs, join):
     task = read_task("Write f(x), please. " + join.join(f"f({a!r}) == {b!r}" for a, b in pairs))
     assert (task.goal, len(task.hidden)) == ("Write f(x), please.", 1)
-    assert [test.expected for test in task.tests + task.hidden] == [b for _, b in pairs]
+    assert [expected for _, expected in task.tests + task.hidden] == [b for _, b in pairs]
 
 
 @pytest.mark.parametrize("odd", ["f(2) = 4", "f(2) == 2 + 2", "f(2) == 1,000", "f(two) == 4"])
 def test_a_typed_example_that_is_not_run_is_named(odd):
     task = read_task(f"Double it. f(1) == 2; {odd}; f(3) is 6. Use no loop.")
-    assert [str(test) for test in task.tests + task.hidden] == ["f(1) == 2", "f(3) == 6"]
+    assert task.tests + task.hidden == [("f(1)", 2), ("f(3)", 6)]
     assert [note[:3] for note in task.not_run] == [odd[:3]]
     assert task.goal.endswith("Use no loop.")
 
@@ -169,7 +180,7 @@ def test_a_typed_example_that_is_not_run_is_named(odd):
         "assert f(7) == 14  # Hidden",
         "assert f(7) == 14  #HIDDEN: odd",
         "assert f(\n    7\n) == 14  # hidden",
-        "# Hidden tests\nassert f(3) == 6\nassert f(7) == 14",
+        "# Hidden tests\n\nassert f(3) == 6\n\nassert f(7) == 14",
         "n = 7  # hidden\nassert f(n) == 14  # hidden",
         "for n in [7]:\n    assert f(n) == 14  # hidden",
         "if __name__ == '__main__':\n    assert f(0) == 0\n    assert f(7) == 14  # hidden",
@@ -177,7 +188,7 @@ def test_a_typed_example_that_is_not_run_is_named(odd):
     ],
 )
 def test_a_hidden_test_is_run_and_not_shown(tmp_path, secret):
-    source = f"def f(n): return min(n * 2, 9)\n\n{secret}\n\nassert f(len('# hidden')) == 9\n"
+    source = f"def f(n): return min(n * 2, 9)\n\nassert f(len('# hidden')) == 9\n{secret}\n"
     (tmp_path / "task.py").write_text(source)
     task = read_task(str(tmp_path / "task.py"))
     assert ("7" in task.shown, "== 9" in task.shown) == (False, True)

@@ -19,9 +19,9 @@ os.environ.update(
 if TYPE_CHECKING:
     from agent_lessons.docstring import DATA
     from agent_lessons.kit.arithmetic import calculate
-    from agent_lessons.kit.coding_task import read_task
+    from agent_lessons.kit.coding.reading import read_task
+    from agent_lessons.kit.coding.task import Task
     from agent_lessons.kit.errors import TurnFailed
-    from agent_lessons.kit.task_file import Task
     from agent_lessons.lesson import Lesson, show_step, turn
     from agent_lessons.services.endpoint import client_limits, model_id, model_settings
     from agent_lessons.startup import start
@@ -46,14 +46,14 @@ __all__ = [
 _MODULES = {
     "Lesson": "lesson",
     "DATA": "docstring",
-    "Task": "kit.task_file",
+    "Task": "kit.coding.task",
     "TurnFailed": "kit.errors",
     "calculate": "kit.arithmetic",
     "client_limits": "services.endpoint",
     "model_id": "services.endpoint",
     "model_settings": "services.endpoint",
     "plain_terminal": "terminal.streams",
-    "read_task": "kit.coding_task",
+    "read_task": "kit.coding.reading",
     "show_step": "lesson",
     "start": "startup",
     "turn": "lesson",
