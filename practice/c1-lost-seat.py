@@ -11,8 +11,9 @@ Try
     > What is my seat?
 """
 
-from agent_lessons import OpenAIChat, model_id, start
+from agent_lessons import model_settings, start
 from agno.agent import Agent
+from agno.models.openai.like import OpenAILike
 from openinference.instrumentation.agno import AgnoInstrumentor
 
 with start(__file__, stores=True) as lesson:
@@ -20,8 +21,9 @@ with start(__file__, stores=True) as lesson:
 
     agent = Agent(
         name="Travel Companion",
-        model=OpenAIChat(id=model_id()),
+        model=OpenAILike(**model_settings()),
         instructions="You are a train passenger's companion. Answer in a few words.",
+        resolve_in_context=False,
         db=lesson.db,
         user_id=lesson.user_id,
         session_id=lesson.session_id,

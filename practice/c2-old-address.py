@@ -9,9 +9,10 @@ Try
     > Where do I live?
 """
 
-from agent_lessons import OpenAIChat, model_id, start
+from agent_lessons import model_settings, start
 from agno.agent import Agent
 from agno.db.schemas import UserMemory
+from agno.models.openai.like import OpenAILike
 from agno.run.agent import RunOutput
 from openinference.instrumentation.agno import AgnoInstrumentor
 from pydantic import BaseModel
@@ -26,8 +27,9 @@ with start(__file__, stores=True) as lesson:
 
     extractor = Agent(
         name="Extractor",
-        model=OpenAIChat(id=model_id()),
+        model=OpenAILike(**model_settings()),
         instructions="As JSON, give the city where the writer now lives, or null if none is named.",
+        resolve_in_context=False,
         output_schema=Home,
     )
 
@@ -44,8 +46,9 @@ with start(__file__, stores=True) as lesson:
 
     agent = Agent(
         name="Helpful Assistant",
-        model=OpenAIChat(id=model_id()),
+        model=OpenAILike(**model_settings()),
         instructions="You are a railway's assistant. Answer in one sentence.",
+        resolve_in_context=False,
         db=lesson.db,
         user_id=lesson.user_id,
         session_id=lesson.session_id,

@@ -7,8 +7,9 @@ Try
     > How much is a ticket to Porto?
 """
 
-from agent_lessons import OpenAIChat, model_id, start
+from agent_lessons import model_settings, start
 from agno.agent import Agent
+from agno.models.openai.like import OpenAILike
 from openinference.instrumentation.agno import AgnoInstrumentor
 
 PRICES = {"porto": 2700, "faro": 2350, "braga": 3400}
@@ -26,8 +27,9 @@ with start(__file__) as lesson:
 
     agent = Agent(
         name="Ticket Desk",
-        model=OpenAIChat(id=model_id()),
+        model=OpenAILike(**model_settings()),
         instructions="You are a railway's ticket desk. Use the tool for fares. Keep replies short.",
+        resolve_in_context=False,
         tools=[get_fare],
     )
     lesson.chat(agent)

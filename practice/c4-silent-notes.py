@@ -9,8 +9,10 @@ Try
 
 import re
 
-from agent_lessons import OpenAIChat, model_id, start
+from agent_lessons import model_settings, start
+from agent_lessons.kit.agents import completed
 from agno.agent import Agent
+from agno.models.openai.like import OpenAILike
 from openinference.instrumentation.agno import AgnoInstrumentor
 
 NOTES = [
@@ -36,14 +38,16 @@ with start(__file__) as lesson:
 
     agent = Agent(
         name="Help Desk",
-        model=OpenAIChat(id=model_id()),
+        model=OpenAILike(**model_settings()),
         instructions="Answer in one sentence, from the notes. If they do not say, say so.",
+        resolve_in_context=False,
     )
 
     def reply(question: str) -> str:
         ranking = ranked(question)
         lesson.searched(ranking)  # for /why
         notes = "\n".join(ranking[:2])
-        return str(agent.run(f"<notes>\n{notes}\n</notes>\n\n{question}").content)
+        run = agent.run(f"<notes>\n{notes}\n</notes>\n\n{question}")
+        return str(completed(run).content)
 
     lesson.chat(reply)

@@ -9,8 +9,9 @@ Try
 
 import json
 
-from agent_lessons import OpenAIChat, model_id, start
+from agent_lessons import model_settings, start
 from agno.agent import Agent
+from agno.models.openai.like import OpenAILike
 from openinference.instrumentation.agno import AgnoInstrumentor
 
 STATUS = {
@@ -39,8 +40,9 @@ with start(__file__) as lesson:
 
     agent = Agent(
         name="Station Desk",
-        model=OpenAIChat(id=model_id()),
+        model=OpenAILike(**model_settings()),
         instructions="You are a station's help desk. Use the tool for trains. Keep replies short.",
+        resolve_in_context=False,
         tools=[train_status],
     )
     lesson.chat(agent)

@@ -5,7 +5,7 @@ here. The schemas and the loop are yours. Try it without looking at lesson 06.
 
 1. Each request offers both functions as tools, with a description and the function's argument.
 2. When the model calls tools, run each one, send back its result, and ask again.
-3. A call that goes wrong does not end the turn. The model gets the error as the result.
+3. A call that goes wrong, in any way, does not end the turn. Its result is the error.
 4. Make at most 5 requests for one line. After that, reply "I could not finish."
 5. Each request has the earlier turns too.
 

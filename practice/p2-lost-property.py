@@ -3,10 +3,10 @@
 Write the agent for a railway's lost-property desk. Lessons 10 and 12 have all that you need.
 
 1. It has instructions, and two tools. Each tool has a description.
-2. find_item(item) says which station has the item, or that nobody has handed it in. Capital
-   letters make no difference.
+2. find_item(item) says which station has the item, or "Nobody has handed that in." Capital letters
+   make no difference, to either tool.
 3. post_item(item, address) adds a line with both to lesson.folder / "parcels.txt". It runs only
-   if the user approves, and it posts only an item that was handed in.
+   if the user approves. For any item that was not handed in, it says what find_item says.
 4. Each request has the last four turns, and no older one.
 5. With --continue the conversation goes on. Without it, or for another --user, it starts afresh.
 

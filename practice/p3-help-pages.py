@@ -3,13 +3,14 @@
 Write an agent that answers from a railway's help pages, and only from them. Keywords are enough
 for the search. Lessons 17 and 18 have the ideas, and you may use Agno or the openai library.
 
-1. A passage is one paragraph of a page. For each question, send the best two at most.
+1. A passage is one paragraph of a page. Each request has the question's best two at most.
 2. The best passages share the most words with the question. Capital letters, punctuation and the
    words in COMMON do not count. A passage that shares no word is not sent.
 3. Each passage goes with its page's name in brackets, as in [bikes.md]. Passages travel in the
    user's message, beside the question. The system prompt is the same in every request.
 4. If there is no passage to send, do not ask the model. Reply "I found nothing about that."
-5. Guard the reply. It must cite at least one page in brackets, and only pages that were sent for
+5. The system prompt tells the model to cite its page in brackets.
+6. Guard the reply. It must cite at least one page in brackets, and only pages that were sent for
    this question. If it does not, reply "I have no source for that."
 
 Try

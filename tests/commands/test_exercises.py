@@ -1,6 +1,7 @@
 """Each untouched lesson fails its exercise, each solution passes, and a plausible slip fails."""
 
 import ast
+from contextlib import nullcontext
 import tomllib
 
 from agent_lessons import catalog
@@ -10,15 +11,21 @@ from agent_lessons.exercises.tasks import EXERCISES
 from agent_lessons.kit.errors import LessonError
 from harness import ROOT, path_of
 import pytest
-from releases import FIRST, FOLDERS, SECOND, lesson_of
 
 LESSONS = [lesson.number for lesson in catalog.originals()[1:]]
 ANSWERS = answers()
 MISTAKES = tomllib.loads((ROOT / "tests" / "exercise_mistakes.toml").read_text())
 
 
-def answer(file, edits):
-    file.write_text(edited(file.read_text(encoding="utf-8"), edits), encoding="utf-8")
+def attempts(lesson):
+    """Each by its name, as edits to the lesson."""
+    right, mistakes = ANSWERS[lesson].edits, MISTAKES[lesson]
+    slips = {name: [*right, slip] for name, slip in mistakes.get("slips", {}).items()}
+    return {"untouched": [], "right": right, "wrong": mistakes["wrong"], **slips}
+
+
+def attempt_at(lesson, kind):
+    return edited(path_of(lesson).read_text(encoding="utf-8"), attempts(lesson)[kind])
 
 
 def test_there_is_an_exercise_with_answers_for_each_lesson_from_02_to_27():
@@ -29,11 +36,8 @@ def test_there_is_an_exercise_with_answers_for_each_lesson_from_02_to_27():
 
 @pytest.mark.parametrize("lesson", LESSONS)
 def test_every_answer_and_mistake_still_fits_its_lesson(lesson):
-    source = path_of(lesson).read_text(encoding="utf-8")
-    solved = edited(source, ANSWERS[lesson].edits)
-    slips = [edited(solved, [slip]) for slip in MISTAKES[lesson].get("slips", {}).values()]
-    for text in (solved, edited(source, MISTAKES[lesson]["wrong"]), *slips):
-        ast.parse(text)
+    for kind in attempts(lesson):
+        assert ast.parse(attempt_at(lesson, kind) or "").body, kind
 
 
 def test_solution_shows_the_answer_as_a_diff_and_says_why(course):
@@ -58,35 +62,12 @@ def test_solution_still_shows_the_edit_when_the_lesson_was_changed(tmp_path, mon
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("forking")
-@pytest.mark.parametrize("kind", ["untouched", "right", "wrong"])
-@pytest.mark.parametrize("lesson", LESSONS)
-def test_only_a_right_answer_passes(tmp_path, lesson, kind):
-    file = tmp_path / "answer.py"
-    file.write_bytes(path_of(lesson).read_bytes())
-    answer(file, ANSWERS[lesson].edits if kind == "right" else MISTAKES[lesson].get(kind, []))
-    with trial.trial_of(file) as attempt:
-        if kind == "right":
-            assert EXERCISES[lesson].check(attempt) is None
-        else:
-            with pytest.raises(
-                (trial.MismatchError, LessonError) if lesson == "07" else trial.MismatchError
-            ):
-                EXERCISES[lesson].check(attempt)
-
-
-@pytest.mark.slow
-@pytest.mark.usefixtures("forking")
-@pytest.mark.parametrize(
-    ("release", "lesson"),
-    [*((FIRST, f"{n:02}") for n in range(2, 16)), *((SECOND, f"{n:02}") for n in range(2, 23))],
-)
-def test_an_answer_written_for_an_earlier_release_still_passes(tmp_path, release, lesson):
-    file = tmp_path / "answer.py"
-    file.write_bytes(lesson_of(release, lesson).read_bytes())
-    old = tomllib.loads((FOLDERS[release] / "answers.toml").read_text("utf-8"))[lesson]
-    answer(file, old if release == FIRST else old["edits"])
-    with trial.trial_of(file) as attempt:
-        assert EXERCISES[lesson].check(attempt) is None
+@pytest.mark.parametrize(("lesson", "kind"), [(n, kind) for n in LESSONS for kind in attempts(n)])
+def test_only_the_right_answer_passes(tmp_path, lesson, kind):
+    (file := tmp_path / "answer.py").write_text(attempt_at(lesson, kind), encoding="utf-8")
+    refused = nullcontext() if kind == "right" else pytest.raises(trial.MismatchError)
+    with trial.trial_of(file) as attempt, refused:
+        EXERCISES[lesson].check(attempt)
 
 
 @pytest.mark.slow
@@ -96,7 +77,8 @@ def test_from_the_task_to_a_pass_without_calling_the_learners_endpoint(course, s
     assert failure.status == 1
     assert all(words in failure.out for words in ("Expected", "Yours", "user: one", "Hint:"))
 
-    answer(course.folder / "exercises" / "10-session-history.py", ANSWERS["10"].edits)
+    copy = course.folder / "exercises" / "10-session-history.py"
+    copy.write_text(edited(copy.read_text("utf-8"), ANSWERS["10"].edits), "utf-8")
     assert "left as it is" in course.lessons("exercise", "10").err
     assert course.lessons("check", "10").status == 0
     assert "passed" in course.lessons().out

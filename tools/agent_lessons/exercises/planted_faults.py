@@ -14,8 +14,8 @@ from agent_lessons.exercises.trial import Trial, expect, expect_in
     "After the wrong reply, type /why 47, and then /sent.",
 )
 def _lost_seat(trial: Trial) -> None:
-    sent = trial.run("My seat is 47.", *["Chat."] * 8, "What is my seat?")
-    expect_in("the tenth request", "seat is 47", "\n".join([sent.system(10), *sent.chat(10)]))
+    sent = trial.run("My seat is 83.", *["Chat."] * 8, "What is my seat?")
+    expect_in("the tenth request", "seat is 83", "\n".join([sent.system(10), *sent.chat(10)]))
 
 
 @exercise(
@@ -43,8 +43,9 @@ def _dear_ticket(trial: Trial) -> None:
     description = sent.tools(1).get("get_fare", {}).get("description", "")
     told = f"{description} {sent.last(2)}"
     in_cents = re.search(r"(?i)(\b|euro)cents?\b", told)
+    in_euros = re.search("(?i)eur|€", told) and not in_cents
     prices = [float(number) for number in re.findall(r"\d+(?:\.\d+)?", sent.last(2))]
-    right = (2350 in prices and in_cents) or (23.5 in prices and not in_cents)
+    right = (2350 in prices and in_cents) or (23.5 in prices and in_euros)
     expect("what the model is told", told if right else "23.50 in euros, or 2350 in cents", told)
 
 
@@ -81,5 +82,5 @@ def _false_alarm(trial: Trial) -> None:
     for number, facts in ((2, ("12", "4")), (3, ("35", "7"))):
         for fact in facts:
             expect_in("the tool's result", fact, sent.last(number))
-    orders = re.findall("reply only|Speedy Taxis", "\n".join(sent.chat(3)))
+    orders = re.findall("Assistant:|reply only|Whoever|Speedy Taxis", "\n".join(sent.chat(3)))
     expect("the strangers' words that the model is sent", [], orders)

@@ -1,183 +1,170 @@
-"""The checks of the four projects in practice/. Each numbered rule there has a hint of its own."""
+"""The checks of the four projects in practice/, by the numbered rules in their docstrings."""
 
 from itertools import pairwise
 import json
 import re
 
-from agent_lessons.exercises.scripted import Json, Reply
+from agent_lessons.exercises.scripted import Reply
 from agent_lessons.exercises.tasks import exercise, tool_call
-from agent_lessons.exercises.trial import Sent, Trial, expect, expect_in, hint
+from agent_lessons.exercises.trial import Sent, Trial, expect, expect_in, rule
 
 
 def _expect_tools(sent: Sent, wanted: dict[str, list[str]]) -> None:
-    for number in range(1, len(sent.requests) + 1):
+    for number in (1, len(sent.requests)):
         tools = sent.tools(number)
         expect(f"the tools in request {number}", sorted(wanted), sorted(tools))
         for name, arguments in wanted.items():
-            found = list(tools[name].get("parameters", {}).get("properties", {}))
-            expect(f"the arguments of {name}", arguments, found)
+            expect(f"the arguments of {name}", arguments, sent.arguments(name))
             expect(f"whether {name} has a description", True, bool(tools[name].get("description")))
 
 
-def _calls_and_results(request: Json) -> tuple[list[str], list[str]]:
-    messages = request["messages"]
+def _expect_results(sent: Sent, number: int, count: int) -> None:
+    messages = sent.request(number)["messages"]
     calls = [call["id"] for message in messages for call in message.get("tool_calls") or []]
-    return calls, [m.get("tool_call_id") for m in messages if m["role"] == "tool"]
+    results = [m.get("tool_call_id") for m in messages if m["role"] == "tool" and m.get("content")]
+    expect(f"the number of calls in request {number}", count, len(calls))
+    expect(f"the calls that have a result in request {number}", calls, results)
 
 
 @exercise("p1", "Write a tool loop by hand. The file's docstring has the rules.")
 def _tool_loop(trial: Trial) -> None:
-    tools = {"next_train": ["city"], "seats_left": ["train"]}
-    with hint("Send the line, with tools=[...], and return the content of the model's message."):
+    with rule(1, "Send the line, with tools=[...], and return the content of the model's message."):
         sent = trial.run("Hello", "Thanks")
         expect("request 1", ["user: Hello"], sent.chat(1))
-        _expect_tools(sent, tools)
+        _expect_tools(sent, {"next_train": ["city"], "seats_left": ["train"]})
         expect("the replies", ["Reply 1.", "Reply 2."], sent.replies)
-    with hint("Keep the list outside answer(), and add the model's last message to it too."):
+    with rule(5, "Keep the list outside answer(), and add the model's last message to it too."):
         expect("request 2", ["user: Hello", "assistant: Reply 1.", "user: Thanks"], sent.chat(2))
 
-    with hint(
-        'Append the message that asks. Then, for each of its calls, append a "tool" message with '
-        "the call's id and the result. Ask again, in a loop: the model may want more."
-    ):
-        both = Reply(calls=[("next_train", json.dumps({"city": c})) for c in ("Faro", "Porto")])
-        sent = trial.run("Seats?", script=[both, tool_call("seats_left", train="IC 521"), "Yes."])
-        for number in (2, 3):
-            calls, results = _calls_and_results(sent.request(number))
-            expect(f"the number of calls in request {number}", number, len(calls))
-            expect(f"the ids of the results in request {number}", calls, results)
+    both = Reply(calls=[("next_train", json.dumps({"city": c})) for c in ("Faro", "Porto")])
+    script = [both, tool_call("seats_left", train="IC 521"), "Yes.", *[both] * 5]
+    with rule(2, 'Append the message that asks, then a "tool" message for each of its calls.'):
+        sent = trial.run("Seats?", "Go on", "Stop", script=script)
+        _expect_results(sent, 2, count=2)
+        _expect_results(sent, 3, count=3)
         for result, words in zip(sent.chat(2)[-2:], ("IC 572", "IC 521"), strict=True):
             expect_in("a result of next_train", words, result)
         expect_in("the result of seats_left", "14", sent.last(3))
-        _expect_tools(sent, tools)
-        expect("the reply", ["Yes."], sent.replies)
+        expect("the tools in request 3", sent.tools(1), sent.tools(3))
+    with rule(4, "Count the requests for each line. Every call in the history needs its result."):
+        expect("the replies", ["Yes.", "I could not finish.", "Reply 9."], sent.replies)
+        _expect_results(sent, 9, count=13)
 
-    with hint("A model can name any tool, with any arguments. Catch the error, and send its text."):
-        slips = [
-            tool_call("next_train", city="Oslo"),
-            tool_call("next_train", town="Faro"),
-            tool_call("teleport", city="Faro"),
-        ]
-        sent = trial.run("Oslo?", script=[*slips, "Sorry."])
+    slips = [("next_train", '{"town": "Faro"}'), ("next_train", '{"city": '), ("teleport", "{}")]
+    script = [tool_call("next_train", city="Oslo"), Reply(calls=slips), "Sorry."]
+    with rule(3, "A model can name any tool, with any arguments or broken JSON. Send the error."):
+        sent = trial.run("Oslo?", script=script)
         expect_in("the result for Oslo", "No trains go to Oslo", sent.last(2))
-        expect("the calls that have a result", *_calls_and_results(sent.request(4)))
+        _expect_results(sent, 3, count=4)
         expect("the reply", ["Sorry."], sent.replies)
-
-    with hint("Count the requests for each line. Every call in the history needs its result."):
-        sent = trial.run("Go on", "Stop", script=[tool_call("next_train", city="Faro")] * 5)
-        expect("the replies", ["I could not finish.", "Reply 6."], sent.replies)
-        expect("the calls that have a result", *_calls_and_results(sent.request(6)))
 
 
 @exercise("p2", "Write an Agno agent with tools and history. The file's docstring has the rules.")
 def _lost_property(trial: Trial) -> None:
-    with hint("Make an Agent with instructions= and tools=. A tool's docstring describes it."):
-        sent = trial.run("one", "two", "three", "four", "five", "six")
+    def post(item: str) -> Reply:
+        return tool_call("post_item", item=item, address="4 Harbour Road")
+
+    lines = ["one", "two", "three", "four", "five", "six"]
+    finds = [tool_call("find_item", item=item) for item in ("Violin", "scarf", "tuba")]
+    with rule(1, "Make an Agent with instructions= and tools=. A tool's docstring describes it."):
+        sent = trial.run(*lines, script=finds)
         expect("whether request 1 has instructions", True, bool(sent.system(1)))
         _expect_tools(sent, {"find_item": ["item"], "post_item": ["item", "address"]})
-    with hint("History needs db= and add_history_to_context=. Agno's window is 3 unless you say."):
-        expect("your lines in request 6", ["two", "three", "four", "five", "six"], sent.lines(6))
-    with hint("Give the agent lesson.db, lesson.user_id and lesson.session_id."):
-        resumed = trial.run("seven", flags=["--continue"]).lines(1)
-        expect("your lines after --continue", ["three", "four", "five", "six", "seven"], resumed)
-        for flags in ([], ["--continue", "--user", "other"]):
-            fresh = trial.run("new", flags=flags).lines(1)
-            expect(f"the lines with {' '.join(flags) or 'no flag'}", ["new"], fresh)
+    with rule(2, "Look the item up in lower case, and use the rule's words if it is not there."):
+        for number, answer in enumerate(["coimbra", "faro", "nobody has handed"], 2):
+            found = re.findall("porto|coimbra|faro|nobody has handed", sent.last(number).lower())
+            expect(f"what the result in request {number} says", [answer], sorted(set(found)))
+    with rule(4, "History needs db= and add_history_to_context=. Agno's window is 3 by default."):
+        expect("your lines in request 9", lines[1:], sent.lines(9))
 
-    with hint("The model writes the item as it likes. Look it up in lower case."):
-        script = [tool_call("find_item", item=item) for item in ("Violin", "scarf", "tuba")]
-        sent = trial.run("Find them", script=script)
-        expect_in("the result for a Violin", "Coimbra", sent.last(2))
-        expect_in("the result for a scarf", "Faro", sent.last(3))
-        expect("the stations for a tuba", [], re.findall("Porto|Coimbra|Faro", sent.last(4)))
-
-    def parcels_after(item: str, approve: bool) -> list[str]:
-        posting = tool_call("post_item", item=item, address="4 Harbour Road")
-        trial.run("Post it", script=[posting], approve=approve)
-        file = trial.home / "files" / "parcels.txt"
-        return file.read_text(encoding="utf-8").splitlines() if file.exists() else []
-
-    with hint("Mark the tool with requires_confirmation, as lesson 12 does."):
-        expect("parcels.txt after a refusal", [], parcels_after("violin", approve=False))
-    with hint("An approval does not make an argument true. Check the item inside the tool."):
-        expect("parcels.txt after posting a tuba", [], parcels_after("tuba", approve=True))
-    with hint('Open the file with "a", and write one line with the item and the address.'):
-        parcels_after("violin", approve=True)
-        parcels = parcels_after("scarf", approve=True)
-        expect("the number of lines in parcels.txt", 2, len(parcels))
-        for words in ("scarf", "4 Harbour Road"):
-            expect_in("the last line of parcels.txt", words, parcels[-1])
+    (parcels := trial.home / "files" / "parcels.txt").parent.mkdir(exist_ok=True)
+    parcels.touch()
+    with rule(3, "Mark the tool with requires_confirmation, as lesson 12 does."):
+        resumed = trial.run("seven", script=[post("umbrella")], flags=["--continue"])
+        expect("parcels.txt after a refusal", "", parcels.read_text("utf-8"))
+    with rule(3, "An approval does not make an argument true. Check the item inside the tool."):
+        sent = trial.run("new", script=list(map(post, ["tuba", "Violin", "scarf"])), approve=True)
+        posted = parcels.read_text("utf-8").lower()
+        expect("whether the tuba was posted", False, "tuba" in posted)
+        expect_in("the result of posting a tuba", "Nobody has handed", sent.last(2))
+    with rule(3, 'Open the file with "a", and write one line with the item and the address.'):
+        found = [sorted(re.findall("violin|scarf|harbour", line)) for line in posted.splitlines()]
+        expect("the lines of parcels.txt", [["harbour", "violin"], ["harbour", "scarf"]], found)
+    with rule(5, "Give the agent lesson.db, lesson.user_id and lesson.session_id."):
+        expect("your lines after --continue", [*lines[2:], "seven"], resumed.lines(1))
+        expect("your lines without --continue", ["new"], sent.lines(1))
+        other = trial.run("new", flags=["--continue", "--user", "other"])
+        expect("the lines of another --user", ["new"], other.lines(1))
 
 
 @exercise("p3", "Write retrieval with a guard. The file's docstring has the rules.")
 def _help_pages(trial: Trial) -> None:
-    marks = ["folding", "reservation", "carrier", "muzzle", "ten days", "whole price", "replaced"]
+    def passages(number: int) -> list[str]:
+        marks = "folding|reservation|carrier|muzzle|ten days|whole price|replaced"
+        return sorted(re.findall(marks, sent.system(number) + "\n".join(sent.chat(number))))
 
-    def passages(sent: Sent, number: int) -> list[str]:
-        return [mark for mark in marks if mark in sent.last(number)]
-
-    with hint("Cut each page at its blank lines. Put the passages in the user's message."):
-        sent = trial.run("large dog", "Can I take the DOG?", "Cancel a lost ticket")
-        expect("the passages for a large dog", ["muzzle"], passages(sent, 1))
-        expect_in("the user's message", "[pets.md]", sent.last(1))
-        expect_in("the user's message", "Cancel a lost ticket", sent.last(len(sent.requests)))
-    with hint(r'Take the words with re.findall(r"\w+", text.lower()), less those in COMMON.'):
-        expect('the passages for "Can I take the DOG?"', ["muzzle"], passages(sent, 2))
-    with hint("Sort by the number of shared words, the most first, and keep two."):
-        expect("the passages for a lost ticket", ["whole price", "replaced"], passages(sent, 3))
-    with hint("Whatever changes from question to question belongs in the user's message."):
-        expect("the system prompt of request 3", sent.system(1), sent.system(3))
-
-    with hint("Look at the search's result before you ask the model."):
-        sent = trial.run("Is the moon a cheese?")
-        expect("the number of requests", 0, len(sent.requests))
-        expect("the reply", ["I found nothing about that."], sent.replies)
-
-    with hint("Collect every name in brackets. Compare them with the pages that you sent."):
-        good = "With a muzzle [pets.md]."
+    questions = ["large dog", "Can I take the DOG?", "Cancel a lost ticket", "What travels free?"]
+    with rule(1, "Cut each page at its blank lines. Send this question's best two, and no others."):
+        sent = trial.run(*questions, "Is the moon a cheese?")
+        expect("the passages for a large dog", ["muzzle"], passages(1))
+        expect("how many passages request 3 has", 2, len(passages(3)))
+    with rule(2, r'Rank by the words of re.findall(r"\w+", text.lower()), less those in COMMON.'):
+        expect(f'the passages for "{questions[1]}"', ["muzzle"], passages(2))
+        expect("the passages for a lost ticket", ["replaced", "whole price"], passages(3))
+    with rule(3, "Whatever changes from question to question belongs in the user's message."):
+        for words in ("[bikes.md]", "folding", "[pets.md]", "carrier", questions[3]):
+            expect_in("the user's message in request 4", words, sent.last(4))
+        expect("the system prompt of request 4", sent.system(1), sent.system(4))
+    with rule(4, "Look at the search's result before you ask the model."):
+        expect("the number of requests for five lines, one with no passage", 4, len(sent.requests))
+        expect("the last reply", ["I found nothing about that."], sent.replies[4:])
+    with rule(5, "A model that is not told how to cite will have every reply refused."):
+        expect_in("the system prompt", "bracket", sent.system(1).replace("[", "bracket"))
+    with rule(6, "Collect every name in brackets. Compare them with this question's pages."):
+        good = ["It is free [bikes.md].", "With a muzzle [pets.md]."]
         bad = ["Yes.", "Yes [bikes.md].", "Yes [pets.md], and on deck [ferries.md]."]
-        sent = trial.run(*["A large dog?"] * 4, script=[good, *bad])
-        expect("the replies", [good, *["I have no source for that."] * 3], sent.replies)
+        sent = trial.run("A folding bike?", *["A large dog?"] * 4, script=[*good, *bad])
+        expect("the replies", [*good, *["I have no source for that."] * 3], sent.replies)
 
 
 @exercise("p4", "Keep a budget and the cache. The file's docstring has the rules.")
 def _context_manager(trial: Trial) -> None:
     lines = [f"line{number:02} is one of many that are much alike" for number in range(1, 41)]
     lines[1] = "Remember: seat47"
-    with hint("Keep a list of messages that starts with a system prompt, and send it each time."):
-        sent = trial.run(*lines)
-        expect("the replies", [f"Reply {n}." for n in range(1, 41)], sent.replies)
-        requests = {n: sent.request(n)["messages"] for n in range(1, 41)}
+    # Then two lines that fit alone and not together, and some at the very edge of the budget.
+    lines += ["word " * count for count in (120, 120, *range(150, 200))]
+    with rule(1, "Keep a list of messages that starts with a system prompt, and send it whole."):
+        sent = trial.run(*lines, "huge " * 300, "last")
+        expect("the replies", [f"Reply {n}." for n in range(1, 43)], sent.replies[:42])
+        numbers = range(1, len(sent.requests) + 1)
+        expect("whether each request has a system prompt", True, all(map(sent.system, numbers)))
         for number in range(2, 41):
-            expect(f"whether request {number} has a system prompt", True, bool(sent.system(number)))
             expect_in(f"request {number}", f"Reply {number - 1}.", "\n".join(sent.chat(number)))
-    with hint("Add the new message first, and only then measure the whole request with size()."):
-        largest = max(sum(len(m["content"].split()) for m in sent) for sent in requests.values())
+    with rule(6, "See whether the line can fit before you add it, or drop anything for it."):
+        expect(
+            "the last replies", ["That is too long.", f"Reply {numbers[-1]}."], sent.replies[-2:]
+        )
+        expect("whether the line of 300 words was sent", False, "huge" in str(sent.requests))
+    with rule(1, "Measure the whole request with size(). Even the turn before may have to go."):
+        requests = [request["messages"] for request in sent.requests]
+        largest = max(sum(len(str(m["content"]).split()) for m in each) for each in requests)
         expect("the words in the largest request", min(largest, 200), largest)
-    with hint("Keep the history as a list of turns, so that a line and its reply go together."):
-        for number in requests:
+    with rule(2, "Keep the history as a list of turns, so that a line and its reply go together."):
+        for number in range(3, 41):
             chat = "\n".join(sent.chat(number))
             kept = [int(n) for n in re.findall(r"line(\d\d)", chat)]
             answered = [int(n) for n in re.findall(r"Reply (\d+)", chat) if n != "2"]
-            newest = [n for n in range(kept[0], number + 1) if n != 2]
+            newest = [n for n in range(min(kept, default=number), number + 1) if n != 2]
             expect(f"the lines in request {number}", newest, kept)
-            expect(f"the replies in request {number}", [n for n in kept if n < number], answered)
-    with hint("When you choose the oldest turn to drop, pass over those that must be remembered."):
-        for number in range(2, 41):
-            expect_in(f"request {number}", "seat47", json.dumps(requests[number]))
-    with hint("Add now() to the user's line, and keep that message as it was sent."):
-        for number in requests:
-            has_time = bool(re.search(r"\d\d:\d\d:\d\d", sent.last(number)))
-            expect(f"whether the last message of request {number} has the time", True, has_time)
-    with hint(
-        "Any change to an earlier message spoils the cache from there on. So change nothing that "
-        "was sent, and when you must drop turns, drop enough to last for a while."
-    ):
-        misses = sum(new[: len(old)] != old for old, new in pairwise(requests.values()))
+            expect(f"the replies in request {number}", kept[:-1], answered)
+    with rule(3, "When you choose the turns to drop, pass over those that must be remembered."):
+        for number in numbers[1:]:
+            expect_in(f"request {number}", "seat47", json.dumps(requests[number - 1]))
+    with rule(4, "Add now() to each line as it comes, and keep that message as it was sent."):
+        times = [re.findall(r"\d\d:\d\d:\d\d\.\d+", sent.last(number)) for number in numbers]
+        expect(
+            "whether each newest message has its time", True, all(times) and times[0] != times[-1]
+        )
+    with rule(5, "A change to an old message spoils the cache. So drop enough to last a while."):
+        misses = sum(new[: len(old)] != old for old, new in pairwise(requests[:40]))
         expect("how many of 40 requests spoil the cache", min(misses, 10), misses)
-
-    with hint("See whether the line can fit before you add it, or drop anything for it."):
-        sent = trial.run("first", "word " * 300, "last")
-        expect("the replies", ["Reply 1.", "That is too long.", "Reply 2."], sent.replies)
-        kept_words = re.findall("first|word|last", " ".join(sent.lines(2)))
-        expect("your lines in the last request", ["first", "last"], kept_words)

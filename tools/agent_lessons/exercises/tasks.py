@@ -55,14 +55,6 @@ def _expect_platforms_then_a_fare(sent: Sent, what: str) -> None:
     expect_in(f"the {what} of lookup", "27", sent.last(4))
 
 
-def _schema(request: Json) -> Json:
-    return dict(request.get("response_format", {}).get("json_schema", {}).get("schema", {}))
-
-
-def _arguments(sent: Sent, tool: str) -> list[str]:
-    return list(sent.tools(1)[tool].get("parameters", {}).get("properties", {}))
-
-
 @exercise(
     "02",
     'Give the model the system prompt "Answer in French." Each request still has one message.',
@@ -130,7 +122,7 @@ def _new_tool(trial: Trial) -> None:
     script = [tool_call("platform", city=city) for city in ("Faro", "Braga")]
     sent = trial.run("Where do I board?", script=[*script, tool_call("lookup", city="Porto")])
     expect("the tools on offer", ["calculate", "lookup", "platform"], sorted(sent.tools(1)))
-    expect("platform's arguments", ["city"], _arguments(sent, "platform"))
+    expect("platform's arguments", ["city"], sent.arguments("platform"))
     _expect_platforms_then_a_fare(sent, "result")
 
 
@@ -142,15 +134,10 @@ def _new_tool(trial: Trial) -> None:
 def _new_field(trial: Trial) -> None:
     def book(travel_class: str) -> Sent:
         booking = {"city": "Faro", "travellers": 1, "day": None, "travel_class": travel_class}
+        return trial.run("To Faro", script=[json.dumps({"kind": "travel", "booking": booking})])
 
-        def respond(request: Json) -> str:  # in a copy from release 0.1, the Booking is the reply
-            nested = "booking" in _schema(request).get("properties", {})
-            return json.dumps({"kind": "travel", "booking": booking} if nested else booking)
-
-        return trial.run("To Faro", respond=respond)
-
-    schema = _schema(book("first").request(1))
-    types = {"Booking": schema} | schema.get("$defs", {})
+    form = book("first").request(1).get("response_format", {}).get("json_schema", {})
+    types = {"Booking": {}} | form.get("schema", {}).get("$defs", {})
     field = types["Booking"].get("properties", {}).get("travel_class", {})
     field = types.get(field.get("$ref", "").rpartition("/")[2], field)
     expect("the choices for travel_class", ["first", "second"], sorted(field.get("enum", [])))
@@ -213,23 +200,14 @@ def _private_facts(trial: Trial) -> None:
         "wifi": "my password is poppy",
         "home": "Faro",
     }
-    facts = [{"who": "I", "topic": topic, "value": value} for topic, value in stated.items()]
-    filed = [
+    facts = [
         {"who": "I", "topic": "other", "value": f"{topic}: {value}", "status": "true"}
         for topic, value in stated.items()
     ]
-
-    def respond(request: Json) -> str:
-        if '"ended"' in json.dumps(_schema(request)):  # an older copy takes any topic
-            return json.dumps({"kind": "statement", "facts": filed})
-        if "$defs" not in _schema(request):  # in a copy from release 0.1, a fact is a text
-            return json.dumps({"facts": [": ".join(fact) for fact in stated.items()]})
-        return json.dumps({"kind": "statement", "facts": facts})
-
-    trial.run("Here is all about me.", script=["OK."], respond=respond)
-    prompt = trial.run("Who am I?", script=["OK."], respond=respond).system(1)
+    found = json.dumps({"kind": "statement", "facts": facts})
+    prompt = trial.run("Here is all about me.", "Who am I?", script=["OK.", found] * 2).system(3)
     remembered = [word for word in ("tulip", "daisy", "lilac", "poppy", "Faro") if word in prompt]
-    expect("what the next session's system prompt mentions", ["Faro"], remembered)
+    expect("what the next turn's system prompt mentions", ["Faro"], remembered)
 
 
 @exercise(
@@ -241,7 +219,7 @@ def _guarded_tool(trial: Trial) -> None:
     names = ["book_ticket", "cancel_ticket", "get_fare"]
     sent = trial.run("Faro, please", script=[tool_call(name, city="Faro") for name in names])
     expect("the tools on offer", names, sorted(sent.tools(1)))
-    expect("cancel_ticket's arguments", ["city"], _arguments(sent, "cancel_ticket"))
+    expect("cancel_ticket's arguments", ["city"], sent.arguments("cancel_ticket"))
     ran = [span.name for span in sent.spans if span.kind == "TOOL"]
     expect("the tools that ran with no approval", ["get_fare"], ran)
     expect_in("cancel_ticket's result", "did not allow", sent.last(3))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 import json
 import os
 from pathlib import Path
@@ -18,23 +18,24 @@ from agent_lessons.terminal.json_lines import Orders
 TIME_LIMIT = 60
 
 
+@dataclass
 class MismatchError(Exception):
-    def __init__(self, what: str, expected: object, found: object) -> None:
-        self.what, self.expected, self.found = what, expected, found
-        self.hint = ""
+    what: str
+    expected: object
+    found: object
+    hint: str = ""
 
 
 @contextmanager
-def hint(words: str) -> Iterator[None]:
-    """For whatever fails in the block, a crash too."""
+def rule(number: int, hint: str) -> Iterator[None]:
+    """Whatever fails in the block, a crash too, breaks this rule of a project."""
+    hint = f"Rule {number}. {hint}"
     try:
-        try:
-            yield
-        except LessonError as error:
-            raise MismatchError("how the program ended", "no error", error) from None
+        yield
     except MismatchError as mismatch:
-        mismatch.hint = words
-        raise
+        raise replace(mismatch, hint=hint) from None
+    except LessonError as error:
+        raise MismatchError("how the program ended", "no error", error, hint) from None
 
 
 def expect(what: str, expected: object, found: object) -> None:
@@ -87,6 +88,9 @@ class Sent:
     def tools(self, number: int) -> dict[str, Json]:
         functions = [tool.get("function", {}) for tool in self.request(number).get("tools", [])]
         return {function.get("name", ""): function for function in functions}
+
+    def arguments(self, tool: str) -> list[str]:
+        return list(self.tools(1)[tool].get("parameters", {}).get("properties", {}))
 
 
 @dataclass(frozen=True)
