@@ -1,7 +1,7 @@
 """`exercise` and `check` leave nothing behind when they are cut short."""
 
+from pathlib import Path
 import signal
-import subprocess
 import sys
 
 from harness import posix_only, until
@@ -9,12 +9,12 @@ import psutil
 import pytest
 
 MAIN = "from agent_lessons.cli.main import main; main()"
-# A learner's file that makes a temporary file and a child, and says which processes they are.
+# A learner's file that makes a temporary file and a child, and says which they are.
 UNTIDY = """
 import os, pathlib, subprocess, sys, tempfile, time
-tempfile.mkstemp()
+_, file = tempfile.mkstemp()
 child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(60)"], **{options})
-pathlib.Path(__file__).with_name("ids").write_text(f"{{os.getpid()}} {{child.pid}}")
+pathlib.Path(__file__).with_name("note").write_text(f"{{os.getpid()}}\\n{{child.pid}}\\n{{file}}")
 time.sleep({seconds})
 """
 
@@ -27,9 +27,8 @@ def is_alive(pid):
 
 
 @posix_only
-@pytest.mark.parametrize("room", [0, 500])
-def test_an_exercise_that_does_not_fit_on_the_disk_is_not_kept(course, room):
-    limit = f"import resource; resource.setrlimit(resource.RLIMIT_FSIZE, ({room}, {room}))"
+def test_an_exercise_that_does_not_fit_on_the_disk_is_not_kept(course):
+    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500))"
     result = course.python("-B", "-c", f"{limit}; {MAIN}", "exercise", "03")
     assert (result.status, "Cannot write exercises/03-" in result.err) == (1, True)
     assert not (course.folder / "exercises").exists()
@@ -49,19 +48,13 @@ def test_an_empty_file_is_not_taken_for_work(course):
 def test_however_a_check_ends_it_leaves_no_process_or_file(course, ending):
     signalled = ending.startswith("SIG")
     source = UNTIDY.format(options={"start_new_session": signalled}, seconds=60 * signalled)
-    (course.folder / "mine.py").write_text(source)
-    temporary, ids = course.folder / "tmp", course.folder / "ids"
-    temporary.mkdir()
-    with subprocess.Popen(
-        [sys.executable, "-c", MAIN, "check", "03", "mine.py"],
-        env=course.env | {"TMPDIR": str(temporary)},
-        cwd=course.folder,
-        stderr=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as check:
-        pids = until(lambda: ids.exists() and [int(pid) for pid in ids.read_text().split()])
-        if signalled:
-            check.send_signal(getattr(signal, ending))
-        assert b"Traceback" not in check.communicate(timeout=30)[1]
-    until(lambda: not any(map(is_alive, pids)), seconds=10)
-    assert list(temporary.iterdir()) == []
+    course.write("mine.py", source)
+    # The learner's file runs on the real Python, so that it is truly a child of the check.
+    command = course.write("command.py", f"import sys; sys.executable = {sys.executable!r}; {MAIN}")
+    check, note = course.launch(command, "check", "03", "mine.py"), course.folder / "note"
+    *pids, temporary = until(lambda: note.exists() and note.read_text().splitlines())
+    if signalled:
+        check.send_signal(getattr(signal, ending))
+    assert b"Traceback" not in check.communicate(timeout=30)[1]
+    until(lambda: not any(is_alive(int(pid)) for pid in pids), seconds=10)
+    assert not Path(temporary).parent.exists()

@@ -47,7 +47,7 @@ def test_it_fails_as_given_and_two_different_answers_pass(tmp_path, name):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("name", "slip"), WRONG)
-def test_a_wrong_answer_gets_the_complaint_its_own_mistake(tmp_path, name, slip):
+def test_a_wrong_answer_fails_for_its_own_mistake(tmp_path, name, slip):
     words, *edits = ATTEMPTS[name]["wrong"][slip]
     assert words in complaint(name, edited(SOLVED[name], edits), tmp_path)
 

@@ -17,7 +17,9 @@ def code(body):
 
 @pytest.fixture(scope="module")
 def failure():
-    return imported("21").failure
+    lesson = imported("21")
+    lesson.LIMITS["max_feed_duration_secs"] /= 4  # to wait less for a loop that never ends
+    return lesson.failure
 
 
 def test_it_reads_the_failure_tries_again_and_shows_the_diff(course, server):

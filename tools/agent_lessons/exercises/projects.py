@@ -127,44 +127,50 @@ def _help_pages(trial: Trial) -> None:
         expect("the replies", [*good, *["I have no source for that."] * 3], sent.replies)
 
 
+def _sizes(sent: Sent) -> list[int]:
+    return [sum(len(str(m["content"]).split()) for m in one["messages"]) for one in sent.requests]
+
+
 @exercise("p4", "Keep a budget and the cache. The file's docstring has the rules.")
 def _context_manager(trial: Trial) -> None:
-    lines = [f"line{number:02} is one of many that are much alike" for number in range(1, 41)]
+    numbers = range(1, 29)
+    lines = [f"line{number:02} is one of many lines that are much alike" for number in numbers]
     lines[1] = "Remember: seat47"
-    # Then two lines that fit alone and not together, and some at the very edge of the budget.
-    lines += ["word " * count for count in (120, 120, *range(150, 200))]
     with rule(1, "Keep a list of messages that starts with a system prompt, and send it whole."):
-        sent = trial.run(*lines, "huge " * 300, "last")
-        expect("the replies", [f"Reply {n}." for n in range(1, 43)], sent.replies[:42])
-        numbers = range(1, len(sent.requests) + 1)
+        sent = trial.run(*lines)
+        expect("the replies", [f"Reply {number}." for number in numbers], sent.replies)
         expect("whether each request has a system prompt", True, all(map(sent.system, numbers)))
-        for number in range(2, 41):
-            expect_in(f"request {number}", f"Reply {number - 1}.", "\n".join(sent.chat(number)))
-    with rule(6, "See whether the line can fit before you add it, or drop anything for it."):
-        expect(
-            "the last replies", ["That is too long.", f"Reply {numbers[-1]}."], sent.replies[-2:]
-        )
-        expect("whether the line of 300 words was sent", False, "huge" in str(sent.requests))
-    with rule(1, "Measure the whole request with size(). Even the turn before may have to go."):
-        requests = [request["messages"] for request in sent.requests]
-        largest = max(sum(len(str(m["content"]).split()) for m in each) for each in requests)
-        expect("the words in the largest request", min(largest, 200), largest)
+        chats = {number: "\n".join(sent.chat(number)) for number in numbers}
+        for number in numbers[1:]:
+            expect_in(f"request {number}", f"Reply {number - 1}.", chats[number])
     with rule(2, "Keep the history as a list of turns, so that a line and its reply go together."):
-        for number in range(3, 41):
-            chat = "\n".join(sent.chat(number))
-            kept = [int(n) for n in re.findall(r"line(\d\d)", chat)]
-            answered = [int(n) for n in re.findall(r"Reply (\d+)", chat) if n != "2"]
+        for number in numbers[2:]:
+            kept = [int(n) for n in re.findall(r"line(\d\d)", chats[number])]
+            answered = [int(n) for n in re.findall(r"Reply (\d+)", chats[number]) if n != "2"]
             newest = [n for n in range(min(kept, default=number), number + 1) if n != 2]
             expect(f"the lines in request {number}", newest, kept)
             expect(f"the replies in request {number}", kept[:-1], answered)
     with rule(3, "When you choose the turns to drop, pass over those that must be remembered."):
         for number in numbers[1:]:
-            expect_in(f"request {number}", "seat47", json.dumps(requests[number - 1]))
+            expect_in(f"request {number}", "seat47", sent.system(number) + chats[number])
     with rule(4, "Add now() to each line as it comes, and keep that message as it was sent."):
         times = [re.findall(r"\d\d:\d\d:\d\d\.\d+", sent.last(number)) for number in numbers]
-        expect(
-            "whether each newest message has its time", True, all(times) and times[0] != times[-1]
-        )
+        is_timed = all(times) and times[0] != times[-1]
+        expect("whether each request's newest message has its own time", True, is_timed)
     with rule(5, "A change to an old message spoils the cache. So drop enough to last a while."):
-        misses = sum(new[: len(old)] != old for old, new in pairwise(requests[:40]))
-        expect("how many of 40 requests spoil the cache", min(misses, 10), misses)
+        requests = [request["messages"] for request in sent.requests]
+        misses = sum(new[: len(old)] != old for old, new in pairwise(requests))
+        expect("how many of 28 requests spoil the cache", min(misses, 7), misses)
+
+    room = 200 - (_sizes(sent)[0] - len(lines[0].split()))  # beside the prompt and the time
+    # One word too many; two lines that do not fit together; one that fits but for what is kept.
+    lines = ["word " * count for count in (room + 1, room - 30, room - 30, room - 1)]
+    with rule(6, "See whether the line can fit before you add it, or drop anything for it."):
+        tight = trial.run(lines[0], "Remember: seat47", *lines[1:], "huge " * 300, "last")
+        last = f"Reply {len(tight.requests)}."
+        expect("the last two replies", ["That is too long.", last], tight.replies[-2:])
+        expect("whether the line of 300 words was sent", False, "huge" in str(tight.requests))
+    with rule(1, "Measure the whole request with size(). Even the turn before may have to go."):
+        largest = max(_sizes(sent) + _sizes(tight))
+        expect("the words in the largest request", min(largest, 200), largest)
+        expect("the replies to lines that fit", ["Reply 2.", "Reply 3."], tight.replies[2:4])
