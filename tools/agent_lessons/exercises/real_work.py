@@ -2,7 +2,7 @@
 
 import re
 
-from agent_lessons.exercises.scripted import Json, Reply
+from agent_lessons.exercises.scripted import Json
 from agent_lessons.exercises.tasks import exercise, tool_call
 from agent_lessons.exercises.trial import Trial, expect, expect_in
 
@@ -59,19 +59,18 @@ def _third_expert(trial: Trial) -> None:
 
 @exercise(
     "20",
-    "Make book_ticket safe to repeat: a city that is already in trip.txt is marked as done, and is "
-    "not booked again.",
-    "After a kill, the to-do list may be behind the file. So ask the file.",
+    'When book_ticket has nothing to do, add "already booked" to its result, so that the model '
+    "does not claim a new booking. The result still has the plan, with that city as done.",
+    "After a kill, or in a new session, the plan is behind the ledger. See what hold() returns.",
 )
-def _safe_to_repeat(trial: Trial) -> None:
-    plan = Reply(calls=[("write_plan", '{"cities": ["Porto", "Faro"]}')])
-    trial.run("Porto, then Faro", script=[plan, tool_call("book_ticket", city="Porto")])
-    script = [tool_call("book_ticket", city=city) for city in ("Porto", "Faro")]
-    sent = trial.run("In a new session: Porto, then Faro", script=[plan, *script])
-    booked = re.findall("Porto|Faro", (trial.home / "files" / "trip.txt").read_text("utf-8"))
-    expect("the cities in trip.txt", ["Porto", "Faro"], booked)
-    result = sent.last(3).replace("[x] Porto", '"Porto": "done"')  # an older copy's form
-    expect_in("the second result for Porto", '"Porto": "done"', result)
+def _says_when_it_did_nothing(trial: Trial) -> None:
+    one, two = (tool_call("book_ticket", city="Porto", tickets=count) for count in (1, 2))
+    sent = trial.run("One to Porto", "/new", "Porto again", script=[one, "Done.", one, two])
+    for number, what in ((2, "a first ticket"), (4, "the same in a new session"), (5, "one more")):
+        result = sent.last(number)
+        says_so = "already booked" in result.lower()
+        expect(f'whether the result for {what} says "already booked"', number == 4, says_so)
+        expect_in(f"the result for {what}", '"Porto": "done"', result)
 
 
 @exercise(

@@ -30,7 +30,7 @@ def exercise(lesson: str, task: str, hint: str = "") -> Callable[[Check], Check]
     return register
 
 
-def tool_call(name: str, **arguments: str) -> Reply:
+def tool_call(name: str, **arguments: object) -> Reply:
     return Reply(calls=[(name, json.dumps(arguments))])
 
 
@@ -246,7 +246,7 @@ def _prefixed_tool(trial: Trial) -> None:
 @exercise(
     "14",
     'Add a third member, with the id "hotels" and instructions that mention hotels.',
-    "Add it to members, and tell the leader: its prompt is all that it knows of the team.",
+    "Add it to members and to the check in reply(). The leader knows only what its prompt says.",
 )
 def _third_member(trial: Trial) -> None:
     members = {"hotels": "hotel", "food": "food", "transport": "transport"}
