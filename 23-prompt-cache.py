@@ -26,17 +26,16 @@ Reset
 
 from collections.abc import Iterator
 from datetime import datetime
-from importlib.resources import files
 import time
 from typing import Any
 
-from agent_lessons import client_limits, model_id, show_step, start
+from agent_lessons import DATA, client_limits, model_id, show_step, start
 from openai import OpenAI
 from openai.types import CompletionUsage
 from openinference.instrumentation.openai import OpenAIInstrumentor
 
 # It is long on purpose: OpenAI, for one, caches no request of under 1,024 tokens.
-HANDBOOK = (files("agent_lessons") / "data" / "handbook.md").read_text(encoding="utf-8")
+HANDBOOK = (DATA / "handbook.md").read_text(encoding="utf-8")
 SYSTEM = f"""You answer passengers' questions from this handbook, in one sentence.
 
 {HANDBOOK}"""

@@ -105,6 +105,11 @@ def test_a_broken_call_goes_back_well_formed(ask, server, turn, name, arguments,
     assert "broken tool call" in turn.calls[0].call.mends[0]
 
 
+def test_an_empty_reply_is_not_sent_back(ask, server):
+    ask([{"role": "assistant", "content": ""}, *after_a_call()])
+    assert server.requests[0]["messages"] == after_a_call()
+
+
 def test_mistral_gets_a_reply_between_a_result_and_the_next_line(ask, server):
     server.provider = PROFILES["Mistral"]()
     ask([*after_a_call(), {"role": "user", "content": "Well?"}])

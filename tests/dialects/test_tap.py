@@ -3,6 +3,7 @@
 from agent_lessons import text
 from agent_lessons.exercises.scripted import Reply
 from agent_lessons.kit.errors import TurnFailed
+from agent_lessons.record import notices
 from agent_lessons.record.record import Turn
 from harness import call
 from openai import APIStatusError
@@ -22,8 +23,8 @@ TOOLS = [{"type": "function", "function": {"name": "fare", "parameters": {"type"
         (400, "Your credit balance is too low", "run out of credit"),
         (429, "Rate limit reached: too many tokens in this minute", "over a limit (429"),
         (500, "oops", "server failed (500"),
-        (400, "the request exceeds the available context size", "Type /new"),
-        (413, "<html>Request Entity Too Large</html>", "Lesson 15"),
+        (400, "the request exceeds the available context size", "longer than the model's context"),
+        (413, "<html>Request Entity Too Large</html>", "longer than the model's context"),
         (429, "Request too large: 950 tokens, and this plan allows 900", "than your plan allows"),
     ],
 )
@@ -34,6 +35,28 @@ def test_a_refusal_is_named_and_has_no_key(ask, server, turn, status, words, adv
         ask()
     assert advice in turn.calls[-1].call.error
     assert KEY not in f"{failure.value} {turn.calls} {turn.steps}"
+
+
+@pytest.mark.parametrize(
+    ("large", "advice"),
+    [(0, "/forget"), (1, "/new to start afresh; lesson 15"), (2, "Send a shorter"), (3, "tools")],
+)
+def test_a_full_context_names_the_largest_part(ask, server, turn, large, advice):
+    messages = [{"role": role, "content": "Hi"} for role in ("system", "user", "user", "tool")]
+    messages[large]["content"] *= 99
+    server.script.append(Reply("prompt is too long", status=400))
+    with pytest.raises(APIStatusError):
+        ask(messages)
+    assert (len(server.requests), advice in turn.calls[0].call.error) == (1, True)
+
+
+def test_only_the_call_that_wrote_the_reply_is_said_to_have_cut_it_off(ask, server, turn):
+    server.script += [Reply("Long", finish="length"), "Short."]
+    ask(), ask()
+    calls = [made.call for made in turn.calls]
+    [as_reply], [as_helper] = (notices.cut_short(calls, reply_call) for reply_call in (1, 2))
+    assert as_reply.startswith("The reply was cut off")
+    assert as_helper.startswith("Call 1, which did not write this reply")
 
 
 def test_each_retry_of_the_sdk_is_said_and_recorded(ask, server, turn):

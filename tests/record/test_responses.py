@@ -56,14 +56,14 @@ def test_reasoning_calls_and_cached_tokens_each_have_their_place(recorded):
 )
 def test_an_incomplete_reply_gets_a_note(recorded, reason, words):
     call = recorded(status="incomplete", incomplete_details={"reason": reason}, output=[WORDS])
-    [note] = notices.about(call)
+    [note] = notices.cut_short([call])
     assert words in note
 
 
 def test_thinking_that_leaves_no_room_is_not_called_a_long_reply(recorded):
     reason = {"reason": "max_output_tokens"}
     call = recorded(status="incomplete", incomplete_details=reason, output=[THOUGHT])
-    [note] = notices.about(call)
+    [note] = [*notices.about(call), *notices.cut_short([call])]
     assert "before it began to answer" in note
 
 

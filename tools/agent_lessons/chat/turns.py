@@ -11,6 +11,7 @@ from agent_lessons.chat import closing, interrupts
 from agent_lessons.chat.failures import explain
 from agent_lessons.chat.opening import opened
 from agent_lessons.kit.errors import LessonError, RunFailed, TurnFailed
+from agent_lessons.record import notices
 from agent_lessons.record.events import Finished
 from agent_lessons.record.open_turn import OpenTurn
 from agent_lessons.record.record import Call, Turn
@@ -60,15 +61,16 @@ class Engine:
     def _record(self, turn: OpenTurn, session: Session, spans: Sequence[ReadableSpan]) -> Turn:
         calls = tuple(map(self.describe, closing.with_agents(turn.calls, spans)))
         writers = () if turn.failure else calls[: turn.calls_before_reply]
+        reply_call = closing.reply_call(_reply(turn), writers)
         return Turn(
             said=redacted(storable(turn.said)),
             reply=_reply(turn),
             calls=calls,
             seconds=(turn.ended or time.monotonic()) - turn.began,
             error=storable(explain(turn, self.file)),
-            notes=tuple(dict.fromkeys(turn.notes)),
+            notes=tuple(dict.fromkeys([*turn.notes, *notices.cut_short(calls, reply_call)])),
             steps=(*turn.steps, *closing.steps_in(spans, turn.steps)),
-            reply_call=closing.reply_call(_reply(turn), writers),
+            reply_call=reply_call,
             time=datetime.fromtimestamp(on_the_clock(turn.began)).astimezone().isoformat(),
             lesson=session.lesson,
             user=session.user,

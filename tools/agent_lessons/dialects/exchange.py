@@ -21,10 +21,10 @@ def model_call_in(request: Any) -> Json | None:
     if request.method == "POST" and request.url.path.endswith(_PATHS):
         with suppress(ValueError, RuntimeError):  # it is not JSON, or is sent as a stream
             match body := json.loads(request.content):
-                case {"model": _, "input": _}:
+                case {"model": _, "input": str()}:
                     return dict(body)
-                case {"model": _, "messages": [*listed]} if all(type(m) is dict for m in listed):
-                    return dict(body)
+                case {"model": _, "messages": [*entries]} | {"model": _, "input": [*entries]}:
+                    return dict(body) if all(isinstance(e, dict) for e in entries) else None
     return None
 
 

@@ -84,6 +84,11 @@ def _sound_calls(body: Json) -> None:
             function["arguments"] = "{}"
 
 
+def _no_empty_replies(body: Json) -> None:
+    empty = [{"role": "assistant", "content": nothing} for nothing in ("", None)]
+    body["messages"] = [message for message in body["messages"] if message not in empty]
+
+
 def _reasoning_back(body: Json) -> None:
     ids = {}
     for message in body["messages"]:
@@ -197,10 +202,11 @@ _QUIRKS = (
     Quirk("", _system_role, 'renamed the role "developer" to "system", which every server knows'),
     Quirk("", _no_flags, "left Agno's own flags, such as requires_confirmation, out of the tools"),
     Quirk("", _sound_calls, "made a broken tool call well-formed, or servers would refuse it"),
+    Quirk("", _no_empty_replies, "left out an empty reply, which servers refuse"),
     Quirk("", _reasoning_back, "sent a tool call back with its own id, reasoning or signature"),
     Quirk("reasoning_content.*passed back", _blank_reasoning, f"sent blank reasoning {_LOST}"),
     Quirk("thought_signature", _blank_signatures, f"sent a stand-in signature {_LOST}"),
-    Quirk("reasoning details", _blank_details, f"sent stand-in reasoning details {_LOST}"),
+    Quirk("reasoning details|thought_signature", _blank_details, f"sent stand-in details {_LOST}"),
     Quirk(
         f"{_OTHERS}.*unsupported|extra_forbidden.*{_OTHERS}",
         _no_reasoning,

@@ -1,17 +1,12 @@
 """What a learner should be told about a call that succeeded."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 import re
 
 from agent_lessons.record.record import Call
 
-_CUT_SHORT = {
-    "length": "The reply was cut off at the model's length limit. Ask for a shorter one.",
-    "max_tokens": "The reply was cut off at max_tokens. Ask for a shorter one, or raise it.",
-    "max_output_tokens": "The reply was cut off at max_output_tokens. Ask for less, or raise it.",
-    "content_filter": "The provider's content filter stopped the reply.",
-}
+_LIMITS = ("length", "max_tokens", "max_output_tokens")  # the three APIs' finish reasons
 
 
 def checked(call: Call) -> Call:
@@ -21,6 +16,23 @@ def checked(call: Call) -> Call:
     return replace(call, cut_by_server=fewest > 100 and (call.tokens_in or fewest) < 0.9 * fewest)
 
 
+def cut_short(calls: Sequence[Call], reply_call: int | None = None) -> Iterator[str]:
+    """Only when a turn is over is it known which call wrote the reply. By default, the last."""
+    for number, call in enumerate(calls, 1):
+        is_reply = number == (reply_call or len(calls))
+        if call.finish_reason == "content_filter":
+            yield f"The provider's content filter stopped {'the reply' if is_reply else 'a call'}."
+        elif call.finish_reason in _LIMITS and not _only_thought(call):
+            if is_reply:
+                yield "The reply was cut off at the model's length limit. Ask for a shorter one."
+            else:
+                yield f"Call {number}, which did not write this reply, reached its length limit."
+
+
+def _only_thought(call: Call) -> bool:
+    return bool(call.thinking) and not call.reply.text
+
+
 def about(call: Call) -> Iterator[str]:
     yield from (f"The course {mend}." for mend in call.mends if "raised reasoning_effort" in mend)
     if call.cut_by_server:
@@ -28,11 +40,8 @@ def about(call: Call) -> Iterator[str]:
             f"The server read only {call.tokens_in:,} tokens, far fewer than it was sent: it has "
             "cut the request to fit its context. For Ollama, raise OLLAMA_CONTEXT_LENGTH."
         )
-    only_thought = call.thinking and not call.reply.text
-    if only_thought and call.finish_reason in ("length", "max_tokens", "max_output_tokens"):
+    if _only_thought(call) and call.finish_reason in _LIMITS:
         yield "The model's thinking reached the length limit before it began to answer."
-    elif call.finish_reason in _CUT_SHORT:
-        yield _CUT_SHORT[call.finish_reason]
     if call.tools and not call.reply.tool_calls:
         names = [str((tool.get("function") or tool).get("name")) for tool in call.request["tools"]]
         name = f"(?:{'|'.join(map(re.escape, names))})"

@@ -1,16 +1,19 @@
 """Turns a server's refusal, or a failure to reach it, into the cause and the next step."""
 
+from collections import Counter
 from contextlib import suppress
 import json
 import re
 
 from agent_lessons.dialects.exchange import TOO_SLOW
+from agent_lessons.record import bodies
+from agent_lessons.record.record import Call
 from agent_lessons.text import one_line, redacted
 
-TOO_LONG = (
-    "The request is longer than the model's context, or than your plan allows. Type /new to start "
-    "afresh, or send a shorter message. Lesson 15 shows how to keep a long conversation short."
-)
+_HISTORY = "the conversation so far. Type /new to start afresh; lesson 15 shows how to go on."
+_MESSAGE = "your message. Send a shorter one."
+_RESULTS = "what tools returned in this turn. Have them return less, or use a larger model."
+_PROMPT = "the system prompt, with the tools. Shorten it; if memories fill it, /forget some."
 
 # Most servers give these four the plain status 400, so their words are all that there is.
 _TOO_LONG = re.compile(
@@ -44,9 +47,27 @@ def server_words(body: object) -> str:
     return _brief(body or "no reason given")
 
 
-def advice(status: int, text: str, prefix: str) -> str:
+def _too_long(call: Call) -> str:
+    """What to do depends on which part of the request is the largest."""
+    question = bodies.question_in(call.request)
+    sizes = Counter({_PROMPT: sum(map(len, call.tools))})
+    for number, message in enumerate(call.messages, 1):
+        if message.role == "system":
+            sizes[_PROMPT] += len(message.text)
+        elif number < question:
+            sizes[_HISTORY] += len(message.text)
+        else:
+            sizes[_MESSAGE if number == question else _RESULTS] += len(message.text)
+    [(largest, _)] = sizes.most_common(1)
+    return (
+        "The request is longer than the model's context, or than your plan allows. "
+        f"Its largest part is {largest}"
+    )
+
+
+def advice(status: int, text: str, call: Call, prefix: str) -> str:
     if _is_too_long(status, text):
-        return TOO_LONG
+        return _too_long(call)
     words = server_words(text)
     said = f"({status}: {words})"
     if "v1/responses" in words:

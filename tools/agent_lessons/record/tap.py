@@ -66,7 +66,8 @@ class Recorded(Exchange):
 
     def note_refusal(self, status: int) -> None:
         self.refusal = redacted(self.refusal, words_too=True)  # servers echo keys
-        self.record(refusals.advice(status, self.refusal, self.prefix))
+        assert self._open
+        self.record(refusals.advice(status, self.refusal, self._open.call, self.prefix))
 
     def feed(self, data: bytes) -> Iterator[bytes]:
         self._turn.stop_if_failed()

@@ -74,7 +74,8 @@ def replay(
 def _remarks(call: Call) -> list[str]:
     if call.error:
         return []
-    remarks = [*notices.about(call), *(f"The course {mend}." for mend in call.mends)]
+    remarks = [*notices.about(call), *notices.cut_short([call])]
+    remarks += [f"The course {mend}." for mend in call.mends]
     if call.reply.tool_calls:
         remarks.append("The model asked for a tool. A replay shows the call, and never runs it.")
     return remarks
