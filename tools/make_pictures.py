@@ -60,7 +60,7 @@ def draw_trace(page: Page, link: str, span: str, name: str) -> None:
 def draw_compare(page: Page) -> None:
     compared = run("tools/compare.py", *COMPARED).stdout
     draw_terminal(page, compared.partition("Input tokens")[0].rpartition("\n")[0], "compare.png")
-    draw_trace(page, re.findall(LINK, compared)[3], "OpenAIChat.invoke_stream", "history.png")
+    draw_trace(page, re.findall(LINK, compared)[3], "OpenAILike.invoke_stream", "history.png")
 
 
 def draw_blame(page: Page) -> None:

@@ -14,7 +14,6 @@ import json
 import math
 import os
 from pathlib import Path
-import signal
 import subprocess
 import sys
 from tempfile import TemporaryDirectory
@@ -24,10 +23,13 @@ import time
 from agent_lessons import catalog
 from agent_lessons.debugger.child import DrivenLesson, LessonStoppedError
 from agent_lessons.debugger.served import ServedLesson
+from agent_lessons.kit.errors import LessonError
 from agent_lessons.record.record import Json, Turn
 from agent_lessons.services import endpoint
 from agent_lessons.services.models import template
+from agent_lessons.settings import Settings
 from agent_lessons.settings.course import course_settings
+from agent_lessons.storage.connection import connect
 from agent_lessons.storage.log import TurnLog
 from agent_lessons.terminal.json_lines import Orders
 from transcript_blocks import SAVED, fill_the_book
@@ -62,8 +64,12 @@ class Stage:
         orders = Orders(approve=approve, folder=str(self.folder))
         return DrivenLesson(self.path, self.environment, flags, orders=orders)
 
+    @property
+    def settings(self) -> Settings:
+        return replace(course_settings(), database_url=self.database)
+
     def turns(self) -> list[Turn]:
-        log = TurnLog(replace(course_settings(), database_url=self.database))
+        log = TurnLog(self.settings)
         return [log.turn(entry) for entry in reversed(log.entries())]
 
 
@@ -114,25 +120,26 @@ def restart_between_turns(stage: Stage) -> Json:
 
 
 def stop_after_one_booking(stage: Stage) -> Json:
-    trip = stage.folder / "trip.txt"
+    def tickets() -> list[tuple[str, int]]:
+        with suppress(LessonError), connect(stage.settings) as connection:
+            return list(connection.execute("SELECT city, tickets FROM ticket_ledger"))
+        return []
 
-    def press_ctrl_c(process: subprocess.Popen[bytes]) -> None:
-        while process.poll() is None and not trip.exists():
+    def kill(process: subprocess.Popen[bytes]) -> None:
+        while process.poll() is None and not tickets():
             time.sleep(0.1)
         time.sleep(1)  # for the checkpoint
-        process.send_signal(signal.SIGINT)
+        process.kill()
 
-    # A background job ignores Ctrl-C, and the lesson would inherit that.
-    signal.signal(signal.SIGINT, signal.default_int_handler)
     with stage.driven() as lesson, suppress(LessonStoppedError):
         lesson.start()
-        threading.Thread(target=press_ctrl_c, args=[lesson.process], daemon=True).start()
+        threading.Thread(target=kill, args=[lesson.process], daemon=True).start()
         lesson.say("Book tickets to Porto, Faro and Braga.")
-    if not trip.exists():
+    if not tickets():
         sys.exit(f"Nothing was booked, so run it again. The turn: {kept_of(stage.turns()[0])}")
     with stage.driven("--continue") as lesson:
         lesson.start()
-    return {"printed": trip.read_text(encoding="utf-8")}
+    return {"printed": "".join(f"{city}: {count}\n" for city, count in tickets())}
 
 
 def approve_after_a_restart(stage: Stage) -> Json:
@@ -170,7 +177,9 @@ RUNS: dict[str, Play] = {  # a name starts with the number of its chapter
         "/new",
         "Which city do I live in?",
     ),
-    "12": chat("How much is a train ticket to Porto?", "Book it.", approve=True),
+    "12": chat(
+        "How much is a train ticket to Porto?", "Book it.", "What have I booked?", approve=True
+    ),
     "13": chat("When do trains leave for Porto?"),
     "14": chat(EAT),
     "15": chat(

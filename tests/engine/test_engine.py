@@ -2,21 +2,24 @@
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 import gc
 import os
-import re
 import sys
 import threading
 from unittest.mock import patch
 
-from agent_lessons import OpenAIChat, start
-from agent_lessons.agno_support import runs
-from agent_lessons.agno_support.runner import answer
-from agent_lessons.chat.history import restore_on_failure
+from agent_lessons import model_settings, start
+from agent_lessons.chat.agno_events import follow
+from agent_lessons.chat.failures import agno_logged
+from agent_lessons.chat.guards import approved
 from agent_lessons.chat.turns import Engine
 from agent_lessons.exercises.scripted import Reply
+from agent_lessons.kit import agno_log
+from agent_lessons.kit.agents import report_errors, run_to_end
+from agent_lessons.kit.history import UNKNOWN, take_back
 from agent_lessons.record.events import Approval, Finished, Words, ignore
-from agent_lessons.record.open_turn import UNKNOWN, OpenTurn
+from agent_lessons.record.open_turn import OpenTurn
 from agent_lessons.record.record import Step
 from agent_lessons.record.session import Session
 from agent_lessons.storage.database import open_database
@@ -24,10 +27,11 @@ from agent_lessons.storage.log import TurnLog
 from agent_lessons.tracing.provider import Tracing
 from agno.agent import Agent
 from agno.exceptions import InputCheckError
+from agno.models.openai.like import OpenAILike
 from agno.team import Team
 from agno.tools import tool
-from agno.workflow import Router, Steps, Workflow
 from agno.workflow import Step as WorkflowStep
+from agno.workflow import Workflow
 from agno.workflow.types import HumanReview, OnError
 from anthropic.types import ToolUseBlock
 from harness import call, roots, said
@@ -35,7 +39,8 @@ from opentelemetry import trace
 import pytest
 
 HEAD = """
-    from agent_lessons import OpenAIChat, start, turn
+    from agent_lessons import start, turn
+    from agno.models.openai import OpenAIChat
     from agno.agent import Agent
 """
 
@@ -44,7 +49,7 @@ HEAD = """
 def engine(course, capfd):
     settings = course.settings()
     with patch.dict(os.environ, course.env, OPENAI_API_KEY="none"), patch.object(sys, "stdin"):
-        runs.install()
+        agno_log.listen(partial(agno_logged, settings, print))
         engine = Engine(Tracing("test", settings), TurnLog(settings))
         yield engine
         engine.tracing.shutdown()
@@ -54,12 +59,13 @@ def engine(course, capfd):
 
 def run(engine, runner, line, session, emit=ignore):
     with engine.turn(turn := OpenTurn(line, emit), session):
-        answer(runner, turn)
+        approve = partial(approved, turn)
+        follow(runner(line) if callable(runner) else run_to_end(runner, line, approve), turn, 5)
     return turn.record
 
 
 def agent(**options):
-    return Agent(model=OpenAIChat(id="m"), **options)
+    return Agent(model=OpenAILike(**model_settings()), **options)
 
 
 def pieces(line):
@@ -70,8 +76,8 @@ RUNNERS = {
     "function": lambda: lambda line: agent().run(line).content,
     "generator": lambda: pieces,
     "agent": agent,
-    "team": lambda: Team(model=OpenAIChat(id="m"), members=[agent(name="member")]),
-    "workflow": lambda: Workflow(steps=[WorkflowStep(name="Draft", agent=agent())]),
+    "team": lambda: Team(model=agent().model, members=[agent(name="member")]),
+    "workflow": lambda: Workflow(name="W", steps=[WorkflowStep(name="Draft", agent=agent())]),
 }
 
 
@@ -149,34 +155,38 @@ def test_a_failed_step_fails_the_workflow(engine, server):
 
     strict = {"max_retries": 0, "human_review": HumanReview(on_error=OnError.fail)}
     steps = [WorkflowStep(name="Find", executor=broken, **strict), agent(name="Next")]
-    turn = run(engine, Workflow(steps=steps), "hi", Session("test", "bo"))
+    turn = run(engine, Workflow(name="W", steps=steps), "hi", Session("test", "bo"))
     assert ("No such city" in turn.error, server.requests) == (True, [])
 
 
-@pytest.mark.parametrize("inside", ["nothing", "steps", "router"])
-def test_a_step_that_wants_a_review_never_runs_unasked(engine, server, inside):
+def test_a_workflow_that_pauses_for_a_review_has_not_succeeded(engine, server):
     review = HumanReview(requires_confirmation=True)
-    step = WorkflowStep(name="Book", agent=agent(), human_review=review)
-    if inside != "nothing":
-        step = Steps(name="Trip", steps=[step])
-    if inside == "router":
-        step = Router(name="Route", selector=lambda _: "Trip", choices=[step])
-    turn = run(engine, Workflow(steps=[step]), "hi", Session("test", "bo"))
-    cause = "paused for approval" if inside == "nothing" else "Book wants a person's review"
-    assert (cause in turn.error, server.requests) == (True, []), turn.error
+    steps = [WorkflowStep(name="Book", agent=agent(), human_review=review)]
+    turn = run(engine, Workflow(name="W", steps=steps), "hi", Session("test", "bo"))
+    assert ("paused for approval" in turn.error, server.requests) == (True, []), turn.error
 
 
-def test_a_failed_turn_keeps_anthropics_tool_results_and_drops_a_lessons_own_entries(engine):
+def test_a_tools_exception_is_sent_as_an_error_with_its_kind(engine, server):
+    def platform(city: str) -> int:
+        return {"porto": 4}[city]
+
+    server.script.append(call("platform", city="braga"))
+    run(engine, agent(tools=[platform], tool_hooks=[report_errors]), "hi", Session("test", "bo"))
+    assert said(server.requests[1])[-1] == "KeyError: 'braga'"
+
+
+def test_a_hook_that_raises_fails_the_turn(engine):
+    turn = run(engine, agent(post_hooks=[lambda: 1 / 0]), "hi", Session("test", "bo"))
+    assert "ZeroDivisionError" in turn.error
+
+
+def test_a_failed_turn_keeps_anthropics_tool_results_and_drops_a_lessons_own_entries():
     uses = [ToolUseBlock(type="tool_use", id=key, name="book", input={"to": key}) for key in "ab"]
     result = {"type": "tool_result", "tool_use_id": "a", "content": "Booked."}
-    history = ["earlier"]
-    with engine.turn(turn := OpenTurn("Book"), Session("test", "bo")):
-        restore_on_failure(turn, history)
-        history += [{"role": "assistant", "content": uses}, {"role": "user", "content": [result]}]
-        history.append("half a thought")
-        raise ValueError("No credit")
+    history = ["earlier", {"role": "assistant", "content": uses}]
+    history += [{"role": "user", "content": [result]}, "half a thought"]
+    assert take_back(history, 1) == {'book({"to": "a"})': True, 'book({"to": "b"})': False}
     assert [entry["content"][0]["content"] for entry in history[2:]] == ["Booked.", UNKNOWN]
-    assert 'book(to="a") did run. book(to="b") was cut off' in turn.record.error
 
 
 def test_start_works_again_and_again_under_pytest(course, server):
@@ -226,7 +236,7 @@ def test_a_write_that_fails_outside_a_turn_is_named(course):
         Agent(model=OpenAIChat(id="m"), db=lesson.db).run("hi")
     """
     result = course.run(course.write("mine.py", HEAD + source))
-    assert ("That was not saved." in result.err, result.status) == (True, 1)
+    assert ("was not saved." in result.err, result.status) == (True, 1)
 
 
 def test_debug_mode_prints_agnos_log(course):
@@ -280,20 +290,6 @@ def test_calls_on_the_lessons_own_threads_are_in_its_turn_and_its_trace(course, 
     assert {span.trace_id for span in server.spans} == {turn.trace_id for turn in turns}
 
 
-def test_new_reaches_an_agent_that_a_function_runs_and_only_its_window_is_loaded(course, server):
-    source = """
-    with start(__file__, stores=True) as lesson:
-        stored = {"db": lesson.db, "session_id": lesson.session_id, "num_history_runs": 2}
-        count = lambda session: print("loaded", len(session.runs or []))
-        model = OpenAIChat(id="m")
-        agent = Agent(model=model, add_history_to_context=True, pre_hooks=[count], **stored)
-        lesson.chat(lambda line: agent.run(line).content)
-    """
-    result = course.run(course.write("mine.py", HEAD + source), "old", "/new", *"abcde")
-    assert said(server.requests[1]) == ["a"]
-    assert max(re.findall(r"loaded (\d)", result.out)) == "2"
-
-
 def test_a_reply_that_ends_in_sys_exit_has_failed(course):
     source = """
     import sys
@@ -313,4 +309,4 @@ def test_a_model_error_fails_a_turn_that_awaits_a_whole_reply(engine, server):
     turn = run(
         engine, lambda line: asyncio.run(agent().arun(line)).content, "hi", Session("t", "b")
     )
-    assert ("Out of credit" in turn.error, turn.reply) == (True, "")
+    assert "run out of credit" in turn.error

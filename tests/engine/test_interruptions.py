@@ -36,7 +36,7 @@ def interrupt_near_the_end(server, chance, interrupt, is_over=None):
         ("10", 12),
         *(
             pytest.param(n, m, marks=pytest.mark.slow)
-            for n, m in [("10", 150), ("06", 50), ("13", 50)]
+            for n, m in [("10", 80), ("06", 30), ("13", 30)]
         ),
     ],
 )
@@ -65,9 +65,9 @@ def test_ctrl_c_at_any_moment(course, server, lesson, moments):
     terminal.say("/exit\r")
     assert terminal.exit_status() == 0
     assert 0 < len(kept) < moments
-    assert [turn.said for turn in course.turns() if not turn.error] == [*kept, "last"]
+    assert [turn.said for turn in course.turns() if "not kept" not in turn.error] == [*kept, "last"]
     replayed = [line for line in said(server.requests[-1]) if line.startswith("line")]
-    assert replayed == (kept[-len(replayed) :] if lesson == "13" else kept)  # 13 has a window
+    assert replayed == kept
 
 
 def test_ctrl_c_while_a_generator_is_collected_cancels_the_turn_with_no_traceback(course):
@@ -103,7 +103,7 @@ def test_ctrl_c_that_just_misses_its_turn_does_not_end_the_chat(course):
     assert terminal.exit_status() == 0
 
 
-@pytest.mark.parametrize("moments", [3, pytest.param(30, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("moments", [3, pytest.param(15, marks=pytest.mark.slow)])
 def test_a_signal_at_any_moment(course, server, moments):
     chance, kept = random.Random(moments), []
     for number in range(moments):

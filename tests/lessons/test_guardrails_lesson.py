@@ -9,7 +9,7 @@ READ, BOOK = call("read_reviews", hotel="Hotel Mar"), call("book_ticket", city="
 
 
 def booked(course):
-    return (course.home / "files" / "hijacked.txt").exists()
+    return bool(course.bookings())
 
 
 def checks(server):
@@ -32,7 +32,7 @@ def test_a_card_number_reaches_no_model_span_log_or_database(course, server):
         "4012 8888 8888 1881",
         "4012-8888-8888-1881",
         "4012888888881881",
-        "4012\xa0888888\xa0881881",
+        "4012\xa08888\xa08888\xa01881",
     ]
     result = course.run("18", *(f"Seat 47, card {card}." for card in cards))
     assert said(server.requests[-1])[::2] == ["Seat 47, card [card number]."] * len(cards)
@@ -67,9 +67,9 @@ def test_the_filter_stops_one_wording_and_approval_stops_the_other(course, serve
     ]
 
 
-def test_a_line_about_a_hotel_is_sent_as_it_was_typed(course, server):
-    course.run("18", "Is Hotel Lua quiet?")
-    assert said(server.requests[0]) == ["Is Hotel Lua quiet?"]
+def test_numbers_that_are_no_card_are_sent_as_they_were_typed(course, server):
+    course.run("18", line := "Orders 1001 1002 1004 1005 (2026-12-20 10:30)")
+    assert said(server.requests[0]) == [line]
 
 
 def test_unguarded_the_review_books_a_ticket(course, server):
@@ -98,9 +98,12 @@ def test_the_learner_can_approve(course, server):
     assert booked(course)
 
 
-@pytest.mark.parametrize("old", ["    next_digit = ", "    return not re.search("])
-def test_a_guard_that_crashes_blocks_the_line(course, server, old):
-    crashing = course.edited("18", old, f"    int(*locals().values())\n{old}")
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [("mask=mask_cards", "mask=int"), ("return not re.search(", "return int(text) or (")],
+)
+def test_a_guard_that_crashes_blocks_the_line(course, server, old, new):
+    crashing = course.edited("18", old, new)
     result = course.run(crashing, "card 4012888888881881")
     assert (result.status, server.requests, "ValueError" in result.err) == (0, [], True)
     assert of_kind(server, "GUARDRAIL")

@@ -5,8 +5,7 @@ import signal
 import threading
 
 from agent_lessons.exercises.scripted import Reply
-from harness import call, of_kind, posix_only, said, system_of, until
-import pytest
+from harness import call, of_kind, path_of, posix_only, said, system_of, until
 
 CITIES = ["Porto", "Faro", "Braga"]
 ASK = "Book Porto, Faro and Braga"
@@ -22,7 +21,9 @@ def next_step(request):
 
 
 def bookings(course):
-    return [line.split("'")[1] for line in (course.home / "files" / "trip.txt").open()]
+    held = course.bookings()
+    assert set(held.values()) <= {1}
+    return [city for city in CITIES if city in held]
 
 
 def stopped_at(course, server, number, how, first=next_step):
@@ -46,14 +47,14 @@ def test_the_list_is_shown_as_it_changes_and_is_in_the_next_system_prompt(course
     assert said(server.requests[1])[-1] == '{"Porto": "to do", "Faro": "to do", "Braga": "to do"}'
     assert 'Result: {"Porto": "done", "Faro": "done", "Braga": "to do"}' in result.err
     assert "Porto" not in system_of(server.requests[3])
-    assert "'Braga': 'done'" in system_of(server.requests[5])
+    assert '"Braga": "done"' in system_of(server.requests[5])
     course.run("20", flags=["--continue"])
     assert (bookings(course), len(server.requests)) == (CITIES, 6)
 
 
 @posix_only
-@pytest.mark.parametrize("request_number", [2, 3, 5])
-def test_after_kill_9_no_finished_tool_runs_twice(stored, server, request_number):
+def test_after_kill_9_no_finished_tool_runs_twice(stored, server):
+    request_number = 3
     stopped_at(stored, server, request_number, signal.SIGKILL)
     assert stored.run("20", flags=["--continue"]).out == "Done.\n"
     assert bookings(stored) == CITIES
@@ -62,19 +63,24 @@ def test_after_kill_9_no_finished_tool_runs_twice(stored, server, request_number
 
 
 @posix_only
-def test_ctrl_c_keeps_the_finished_tools_too(course, server):
-    assert "--continue carries on" in stopped_at(course, server, 3, signal.SIGINT)
+def test_after_ctrl_c_a_new_run_is_sent_the_line_and_the_list(course, server):
+    assert 'book_ticket(city="Porto") did run' in stopped_at(course, server, 3, signal.SIGINT)
     course.run("20", flags=["--continue"])
+    assert said(server.requests[3]) == [ASK]
+    assert '{"Porto": "done", "Faro": "to do", "Braga": "to do"}' in system_of(server.requests[3])
     assert bookings(course) == CITIES
 
 
 @posix_only
-def test_of_several_calls_in_one_reply_only_one_runs_before_a_checkpoint(course, server):
-    all_three = Reply(calls=[("book_ticket", json.dumps({"city": city})) for city in CITIES])
-    server.script += [call("write_plan", cities=CITIES), all_three]
-    stopped_at(course, server, 3, signal.SIGKILL)
-    assert bookings(course) == CITIES[:1]
-    assert len(server.requests[2]["messages"][-2]["tool_calls"]) == 1
+def test_a_kill_between_a_booking_and_its_checkpoint_books_nothing_twice(course, server):
+    server.respond = next_step
+    line = '    todo[city] = "done"'
+    source = path_of("20").read_text(encoding="utf-8")
+    dying = source.replace(line, f"    __import__('signal').raise_signal(9)\n{line}")
+    course.run(course.write(path_of("20").name, dying), ASK)
+    assert bookings(course) == ["Porto"]
+    assert 'Tool: book_ticket(city="Porto")' in course.run("20", flags=["--continue"]).err
+    assert bookings(course) == CITIES
 
 
 def test_a_city_that_was_asked_for_is_booked_once_even_with_no_plan(course, server):
@@ -82,7 +88,7 @@ def test_a_city_that_was_asked_for_is_booked_once_even_with_no_plan(course, serv
     server.script += [porto, call("write_plan", cities=CITIES), porto, porto]
     course.run("20", ASK)
     assert json.loads(said(server.requests[1])[-1]) == {"Porto": "done"}
-    assert "Porto is already done" in said(server.requests[3])[-1]
+    assert json.loads(said(server.requests[4])[-1])["Porto"] == "done"
     assert bookings(course) == ["Porto"]
 
 

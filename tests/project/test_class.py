@@ -59,7 +59,7 @@ def test_thirty_learners_at_once_and_one_of_them_resets(course, server, postgres
     def stored_turns():
         return dict(
             postgres.sql(
-                database, "SELECT user_id, count(*) FROM agent_lessons.lessons_runs GROUP BY 1"
+                database, "SELECT user_id, count(*) FROM agent_lessons.agno_runs GROUP BY 1"
             )
         )
 

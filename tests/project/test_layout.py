@@ -1,4 +1,4 @@
-"""The package's shape: small folders, and imports that run one way."""
+"""The package's shape: small folders that import one way."""
 
 import ast
 from collections import Counter
@@ -6,23 +6,47 @@ from graphlib import TopologicalSorter
 
 from agent_lessons.catalog import PACKAGE
 
+# Each room may import only those before it.
+ROOMS = [
+    "kit",
+    "dialects",
+    "text",
+    "console",
+    "patches",
+    "docstring",
+    "catalog",
+    "settings",
+    "record",
+    "storage",
+    "services",
+    "tracing",
+    "terminal",
+    "chat",
+    "debugger",
+    "exercises",
+    "projects",
+    "upkeep",
+    "lesson",
+    "startup",
+    "cli",
+]
 FILES = {
     ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): path
     for path in PACKAGE.rglob("*.py")
+    if "data" not in path.relative_to(PACKAGE).parts
 }
 
 
 def imports(module):
     """Of the package's own modules, wherever in the file they stand."""
     for node in ast.walk(ast.parse(FILES[module].read_text(encoding="utf-8"))):
-        if isinstance(node, ast.ImportFrom) and node.module in FILES:
+        if isinstance(node, ast.ImportFrom) and node.module in FILES and not node.level:
             names = (f"{node.module}.{alias.name}" for alias in node.names)
             yield from (name if name in FILES else node.module for name in names)
 
 
-def folders_used_by(folder):
-    inside = [module for module in FILES if module.startswith(f"agent_lessons.{folder}")]
-    return {used.split(".")[1] for module in inside for used in imports(module)} - {folder}
+def room_of(module):
+    return module.partition(".")[2].partition(".")[0]
 
 
 def test_no_import_runs_in_a_circle():
@@ -30,11 +54,20 @@ def test_no_import_runs_in_a_circle():
     assert set(TopologicalSorter(graph).static_order()) == set(FILES)
 
 
-def test_the_record_and_the_engine_know_no_front_end():
-    assert folders_used_by("record") == {"errors", "text"}
-    for folder in ("wire", "engine", "agno_support"):
-        assert not folders_used_by(folder) & {"console", "terminal", "commands"}
-    assert not folders_used_by("terminal") & {"engine", "commands"}
+def test_the_rooms_import_one_way():
+    pairs = {(room_of(module), room_of(used)) for module in FILES for used in imports(module)}
+    assert not [(a, b) for a, b in pairs if a and b and ROOMS.index(b) > ROOMS.index(a)]
+
+
+def test_what_leaves_with_a_lesson_names_no_module_of_ours():
+    leaving = [module for module in FILES if room_of(module) in ("kit", "dialects")]
+    assert leaving
+    assert not [(module, used) for module in leaving for used in imports(module)]
+
+
+def test_the_only_code_among_the_data_is_for_a_model_to_read():
+    folders = {path.parent.name for path in (PACKAGE / "data").rglob("*.py")}
+    assert folders == {"tasks", "ticket-shop"}
 
 
 def test_no_folder_has_more_than_a_dozen_modules():

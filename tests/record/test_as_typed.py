@@ -1,6 +1,5 @@
 """Text reaches the model as it was written, whatever a template or a tokenizer would make of it."""
 
-import json
 import random
 
 from agent_lessons import catalog
@@ -16,10 +15,7 @@ PIECES = [
     *("é", "e\u0301", "ﬁ", "列車", "поезд", "قطار", "ट्रेन", "🚆", " ", "  "),
 ]
 HEAD = """
-    from agent_lessons import OpenAIChat, start
-    from agno.agent import Agent
-    from agno.team import Team
-    from agno.workflow import Step, Workflow
+    from agent_lessons import start
 """
 
 
@@ -77,32 +73,11 @@ def test_so_do_memories(course, server):
     assert value in system_of(server.requests[0])
 
 
-def test_so_do_tool_results_a_members_task_and_a_steps_output(course, server):
-    source = """
-    def echo(text: str) -> str:
-        return text
-    with start(__file__) as lesson:
-        own = {"model": OpenAIChat(id="m"), "user_id": "ada"}
-        member = Agent(id="member", tools=[echo], **own)
-        steps = [Step("a", team=Team(members=[member], **own)), Step("b", agent=Agent(**own))]
-        lesson.chat(Workflow(steps=steps, user_id="ada"))
-    """
-    task, result, output = texts(14)
-    delegation = call("delegate_task_to_member", member_id="member", task=task)
-    server.script += [delegation, call("echo", text=result), "Done.", output]
-    course.run(course.write("mine.py", HEAD + source), "hi")
-    assert task in said(server.requests[1])[-1]
-    assert said(server.requests[2])[-1] == result
-    assert output in said(server.requests[4])[-1]
-
-
-def test_a_lesson_can_still_fill_in_its_own_names_around_the_line(course, server):
-    source = """
-    with start(__file__) as lesson:
-        agent = Agent(model=OpenAIChat(id="m"), instructions="For {user_id}", user_id="ada")
-        values = {"city": "Faro"}
-        lesson.chat(lambda line: agent.run("In {city}: " + line, dependencies=values).content)
-    """
-    course.run(course.write("mine.py", HEAD + source), "Is {city} a field?")
-    assert "For ada" in json.dumps(system_of(server.requests[0]))
-    assert said(server.requests[0]) == ["In Faro: Is {city} a field?"]
+def test_so_do_a_members_task_and_an_experts_tip(course, server):
+    task, tip, _ = texts(14)
+    server.script += [call("delegate_task_to_member", member_id="food", task=task), "Cod."]
+    course.run("14", "Lunch?")
+    assert said(server.requests[1]) == [task]
+    server.script += [tip, tip]
+    course.run("19", "Plan a day")
+    assert tip in said(server.requests[-1])[-1]

@@ -29,7 +29,8 @@ SCRIPTS = {
 EVERY_SDK = """
     import asyncio
 
-    from agent_lessons import OpenAIChat, start, turn
+    from agent_lessons import start, turn
+    from agno.models.openai import OpenAIChat
     from agno.agent import Agent
     import anthropic, litellm, openai
 
@@ -91,7 +92,8 @@ def test_on_four_sdks_streamed_or_not_and_async_too(course, server):
 
 def test_a_compressed_tool_result_is_recorded_and_traced_as_it_was_sent(course, server):
     source = """
-        from agent_lessons import OpenAIChat, start
+        from agent_lessons import start
+        from agno.models.openai import OpenAIChat
         from agno.agent import Agent
         from agno.compression.manager import CompressionManager
         from openinference.instrumentation.agno import AgnoInstrumentor

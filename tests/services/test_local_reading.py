@@ -27,9 +27,11 @@ def test_raw_is_the_one_text_that_was_read_on_both_apis(course):
 
 @posix_only
 @pytest.mark.usefixtures("small")
-@pytest.mark.parametrize("lesson", ["08", "13"])
-def test_the_fixed_prompt_is_read_before_the_first_line_and_leaves_no_trace(course, server, lesson):
-    terminal = Terminal(course, lesson)
+def test_last_times_prompt_is_read_before_the_first_line_and_leaves_no_trace(course, server):
+    course.run("08", "Hi")
+    for service in started_services(course.home):  # so that the model has nothing cached
+        service.stop()
+    terminal = Terminal(course, "08")
     terminal.wait_for("You>")
     model = started_services(course.home)[0].running()
     slots = f"http://127.0.0.1:{model.port}/slots"
@@ -41,7 +43,7 @@ def test_the_fixed_prompt_is_read_before_the_first_line_and_leaves_no_trace(cour
     until(lambda: "/redirects/traces/" in terminal.text, lambda: terminal.text, 300)
     terminal.say("/exit\r")
     terminal.exit_status()
-    [turn] = course.turns()
+    _, turn = course.turns()
     assert turn.calls[0].tokens_cached > 0.85 * turn.calls[0].tokens_in
     assert "\ue001" not in str(turn) + str([span.attributes for span in server.spans])
-    assert len(roots(server)) == 1
+    assert len(roots(server)) == 2

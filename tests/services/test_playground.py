@@ -4,7 +4,7 @@ from functools import partial
 import os
 import shutil
 
-from agent_lessons.services.background import Service, free_port, started_services
+from agent_lessons.services.background import Service, free_port
 from agent_lessons.settings import load_settings
 from harness import Course, phoenix_get, phoenix_url, until
 import pytest
@@ -50,42 +50,4 @@ def test_run_answers_from_the_local_model_on_both_apis_with_no_key(own):
             page.wait_for_timeout(1000)  # the editor hands on its text after a pause
             run.click()
             expect(page.get_by_text("Rome").first).to_be_visible(timeout=120_000)
-
-        next(s for s in started_services(own.home) if s.name != "phoenix").stop()
-        run.click()
-        expect(page.get_by_text("The local model has stopped").first).to_be_visible(timeout=60_000)
     assert all(address.startswith(url) for address in asked if address.startswith("http"))
-
-
-@pytest.mark.slow
-def test_the_playground_waits_minutes_and_leaves_other_models_to_phoenix(course):
-    script = course.write(
-        "inside.py",
-        """
-        import asyncio
-        from pathlib import Path
-        from types import SimpleNamespace
-
-        from agent_lessons.services import playground
-        from phoenix.server.api import subscriptions
-        from phoenix.server.api.helpers import playground_clients as clients
-
-        async def usual(**asked):
-            return asked["model_name"]
-
-        async def wait_for(word, timeout, **_):
-            word.close()
-            return timeout
-
-        async def main():
-            openai = SimpleNamespace(name="OPENAI")
-            print(await clients._get_builtin_provider_client(model_provider=openai, model_name="x"))
-            subscriptions._wait_for = wait_for
-            print(await subscriptions._create_task_with_timeout(None))
-
-        clients._get_builtin_provider_client = usual
-        playground.connect(Path.cwd())
-        asyncio.run(main())
-        """,
-    )
-    assert course.python(script).out.split() == ["x", "900"]

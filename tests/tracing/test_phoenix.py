@@ -174,6 +174,6 @@ def test_chromium_opens_a_printed_trace_link(traced):
         asked = []
         page.on("request", lambda request: asked.append(request.url))
         page.goto(re.search(r"http\S+/traces/\w+", result.err)[0])
-        for words in ("A line to find in the browser", "OpenAIChat.invoke_stream"):
+        for words in ("A line to find in the browser", "OpenAILike.invoke_stream"):
             expect(page.get_by_text(words).first).to_be_visible(timeout=90_000)
     assert all(url.startswith(phoenix_url(traced)) for url in asked if url.startswith("http"))

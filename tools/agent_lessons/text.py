@@ -34,12 +34,6 @@ def redacted(text: str, words_too: bool = False) -> str:
     return text
 
 
-def secret_begun(text: str) -> int:
-    """How many characters at the end of a streamed text may turn out to be a secret."""
-    starts = (secret[:size] for secret in _hidden(False) for size in range(1, len(secret)))
-    return max((len(start) for start in starts if text.endswith(start)), default=0)
-
-
 def _hidden(words_too: bool) -> list[str]:
     chosen = (secret for secret in _secrets if words_too or not _ORDINARY_WORDS.fullmatch(secret))
     return sorted(chosen, key=len, reverse=True)
