@@ -4,22 +4,21 @@ import argparse
 import logging
 import socket
 import sys
-import threading
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from datetime import datetime
+from threading import Thread
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 from uuid import UUID, uuid4
 
 import uvicorn
+from agent_lessons.kit.cards import mask_cards
 from fastapi import Depends, FastAPI, Form, Path, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import PlainTextResponse, RedirectResponse
+from fastapi.responses import RedirectResponse
 from fastapi.staticfiles import StaticFiles
 from fastapi.templating import Jinja2Templates
-from markdown_it import MarkdownIt
-from markdown_it.common.utils import normalizeReference
-from markupsafe import Markup
 from sqlalchemy.exc import OperationalError
 from starlette.exceptions import HTTPException
 
@@ -28,7 +27,9 @@ import logins
 import settings
 import shop
 import turns
-from assistant import mask_cards
+from assistant import printable
+from markup import markdown
+from tables import Refund
 
 SAMPLE_ACCOUNTS = {"customer-1": "customer", "customer-2": "customer", "staff-1": "staff"}
 LARGEST_BODY = 50_000  # bytes
@@ -38,19 +39,14 @@ app.mount("/static", StaticFiles(directory=settings.HERE / "static"))
 templates = Jinja2Templates(settings.HERE / "pages")  # it escapes every value
 
 
-class Markdown(MarkdownIt):
-    def validateLink(self, url: str) -> bool:  # noqa: N802
-        """A link or a picture that a model writes could carry the conversation to a stranger."""
-        return False
+def when(seconds: float) -> str:
+    """In the shop's time zone."""
+    return datetime.fromtimestamp(seconds).astimezone().strftime("%d %b %Y, %H:%M %Z")
 
 
-def markdown(text: str, sources: dict[str, str]) -> Markup:
-    """A [citation] becomes a link only if the search really returned that source."""
-    links = {normalizeReference(name): {"href": url, "title": ""} for name, url in sources.items()}
-    return Markup(Markdown("js-default").disable("image").render(text, {"references": links}))
-
-
-templates.env.globals.update(markdown=markdown, describe=shop.describe, longest=turns.LONGEST)
+templates.env.globals.update(
+    markdown=markdown, when=when, describe=shop.describe, sources_of=turns.sources_of
+)
 
 
 def page(request: Request, file: str, status: int = 200, **values: Any) -> Response:
@@ -73,16 +69,18 @@ def staff_name(request: Request) -> str:
 
 Customer = Annotated[str, Depends(customer_name)]
 Staff = Annotated[str, Depends(staff_name)]
+Role = Literal["customer", "staff"]
+OrderNumber = Annotated[int, Path(ge=0, lt=2**31)]
 
 
 @app.middleware("http")
 async def guard(request: Request, go_on: Callable[[Request], Awaitable[Response]]) -> Response:
     """Any site that a member of staff visits can post a form here. The browser says which did."""
     if urlsplit(request.headers.get("origin", str(request.url))).netloc != request.url.netloc:
-        return PlainTextResponse("Only the desk's own pages may call it.", 403)
+        return page(request, "base", 403, notice="Only the desk's own pages may call it.")
     size = int(request.headers.get("content-length", 0))
     if size > LARGEST_BODY or "transfer-encoding" in request.headers:
-        return PlainTextResponse(f"Send at most {LARGEST_BODY} bytes, with a Content-Length.", 413)
+        return page(request, "base", 413, notice="That is too long. Send a shorter message.")
     response = await go_on(request)
     response.headers["Content-Security-Policy"] = "default-src 'self'; frame-ancestors 'none'"
     response.headers["Cache-Control"] = "no-store"
@@ -106,12 +104,21 @@ def database_down(request: Request, error: OperationalError) -> Response:
 
 
 @app.get("/sign-in/{role}/{token}")
-def sign_in(request: Request, role: Literal["customer", "staff"], token: str) -> Response:
+def sign_in(request: Request, role: Role, token: str) -> Response:
     if not logins.name_of(token, role):
         raise HTTPException(401, "This link is wrong, or has expired. Start the desk for new ones.")
     response = RedirectResponse("/staff" if role == "staff" else "/", 303)
     secure = request.url.scheme == "https"
     response.set_cookie(role, token, logins.SECONDS, httponly=True, secure=secure)
+    return response
+
+
+@app.post("/sign-out/{role}")
+def sign_out(request: Request, role: Role) -> Response:
+    """The link stops working too, as the next person at this browser could find it."""
+    logins.revoke(request.cookies.get(role, ""))
+    response = page(request, "base", notice="You are signed out.")
+    response.delete_cookie(role)
     return response
 
 
@@ -145,7 +152,7 @@ def send(
         chat = chat_of(customer, conversation)
         return page(request, "chat", 409, notice=str(error), draft=mask_cards(text), **chat)
     if turn:  # it goes on if the customer reloads, or leaves
-        threading.Thread(target=turns.answer, args=(app.state.agent, turn), daemon=True).start()
+        Thread(target=turns.answer, args=(app.state.agent, turn), name="turn", daemon=True).start()
     return RedirectResponse(f"/chat/{conversation}", 303)
 
 
@@ -158,6 +165,7 @@ def stop(customer: Customer, conversation: UUID) -> Response:
 def chat_of(customer: str, conversation: UUID) -> dict[str, Any]:
     return {
         "name": customer,
+        "role": "customer",
         "conversation": str(conversation),
         "turns": turns.history(customer, str(conversation)),
         "earlier": turns.conversations_of(customer),
@@ -168,22 +176,36 @@ def chat_of(customer: str, conversation: UUID) -> dict[str, Any]:
 @app.get("/staff")
 def show_refunds(request: Request, staff: Staff) -> Response:
     to_do = shop.refunds_in("waiting", "approved")[::-1]
-    done = shop.refunds_in("paid", "refused", limit=20)
-    talks = {each.number: turns.history(each.order.customer, each.conversation) for each in to_do}
-    return page(request, "staff", name=staff, to_do=to_do, done=done, talks=talks)
+    return staff_page(request, staff, to_do + shop.refunds_in("paid", "refused", limit=20))
+
+
+@app.get("/staff/{order}")
+def show_refund(request: Request, staff: Staff, order: OrderNumber) -> Response:
+    if not (refund := shop.refund_for(order)):
+        raise HTTPException(404, f"Nobody has asked for a refund of order {order}.")
+    return staff_page(request, staff, [refund])
 
 
 @app.post("/staff/{order}")
 def decide(
     staff: Staff,
-    order: Annotated[int, Path(ge=0, lt=2**31)],
-    action: Annotated[Literal["approve", "refuse", "pay"], Form()],
+    order: OrderNumber,
+    action: Annotated[Literal["approve", "refuse"], Form()],
+    why: Annotated[str, Form()] = "",
 ) -> Response:
-    """The form names an order and no more. What is paid is what was stored."""
-    if action != "pay" and not shop.decide(order, staff, approve=action == "approve"):
-        raise HTTPException(409, f"Order {order} has no refund waiting. Nothing was changed.")
-    shop.pay_approved_refunds()
-    return RedirectResponse(f"/staff#refund-{order}", 303)
+    """The form names no amount. What is paid is what was stored."""
+    if action == "approve":
+        shop.approve(order, staff)
+    else:
+        shop.refuse(order, staff, mask_cards(printable(why)).strip())
+    # To this refund alone. In the list, a second click would land on the next refund's button.
+    return RedirectResponse(f"/staff/{order}", 303)
+
+
+def staff_page(request: Request, staff: str, refunds: list[Refund]) -> Response:
+    talks = [(each, turns.history(each.order.customer, each.conversation)) for each in refunds]
+    to_do = len(shop.refunds_in("waiting", "approved"))
+    return page(request, "staff", name=staff, role="staff", talks=talks, to_do=to_do)
 
 
 def main() -> None:

@@ -30,11 +30,6 @@ def printable(text: str) -> str:
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", "", text)
 
 
-def mask_cards(text: str) -> str:
-    """Any 13 digits or more, however they are spaced, except a list such as "1001, 1002"."""
-    return re.sub(r"\d(?:(?!, )[\W_]{0,3}\d){12,}", "[card number]", text)
-
-
 def search_help(query: str) -> str:
     """Search the help pages. Use it for any question about the shop's policies or products, such
     as delivery, returns, payment, the warranty or care.
@@ -42,10 +37,7 @@ def search_help(query: str) -> str:
     Args:
         query: A few keywords, in English.
     """
-    found = [
-        {"source": section.title, "link": f"/help#{section.anchor}", "text": section.text}
-        for section in help_pages.search(query)
-    ]
+    found = [{"source": each.title, "text": each.text} for each in help_pages.search(query)]
     return json.dumps(found, ensure_ascii=False)
 
 
@@ -107,12 +99,10 @@ class Model(OpenAILike):
 
 
 def check_reply(run_output: RunOutput) -> None:
-    """Agno would call these runs completed, and send them back to the model as history."""
+    """Agno would call this run completed, and send half a reply back to the model as history."""
     reply = (run_output.messages or [])[-1]
-    if (reply.provider_data or {}).get("finish_reason") in (None, "length", "content_filter"):
+    if (reply.provider_data or {}).get("finish_reason") in ("length", "content_filter"):
         raise OutputCheckError("This reply was cut off. Please ask again.")
-    if not reply.get_content_string().strip():
-        raise OutputCheckError("The reply was empty. Please ask again.")
 
 
 def make_agent(model: Model, db: BaseDb) -> Agent:

@@ -40,8 +40,8 @@ def say(agent: Agent, conversation: str, line: str) -> bool:
 def ask_the_staff() -> None:
     for refund in shop.refunds_in("waiting"):
         answer = input(f"Staff: refund {refund.order.price} for order {refund.number}? [y/N] ")
-        shop.decide(refund.number, "staff-1", approve=answer.strip().lower() in ("y", "yes"))
-        shop.pay_approved_refunds()
+        decide = shop.approve if answer.strip().lower() in ("y", "yes") else shop.refuse
+        decide(refund.number, "staff-1")
         print(shop.describe(shop.refunds_of(CUSTOMER)[refund.number]), file=sys.stderr)
 
 

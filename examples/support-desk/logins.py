@@ -4,6 +4,8 @@ import hashlib
 import secrets
 import time
 
+from sqlalchemy import delete
+
 from tables import Login, Session
 
 SECONDS = 12 * 3600
@@ -22,6 +24,11 @@ def name_of(token: str, role: str) -> str | None:
     if login and login.role == role and login.expires_at > time.time():
         return login.name
     return None
+
+
+def revoke(token: str) -> None:
+    with Session.begin() as session:
+        session.execute(delete(Login).filter_by(token_hash=hashed(token)))
 
 
 def hashed(token: str) -> str:

@@ -28,7 +28,7 @@ SAMPLE_ORDERS = [  # the last column is the days since delivery
 
 
 def add_sample_orders() -> None:
-    with Session.begin() as session:
+    with suppress(IntegrityError), Session.begin() as session:  # another worker may be first
         if session.scalar(select(Order).limit(1)):
             return
         for number, customer, item, cents, status, days in SAMPLE_ORDERS:
@@ -50,6 +50,11 @@ def refunds_of(customer: str) -> dict[int, Refund]:
         return {refund.number: refund for refund in session.scalars(query)}
 
 
+def refund_for(order: int) -> Refund | None:
+    with Session() as session:
+        return session.get(Refund, order)
+
+
 def refunds_in(*states: str, limit: int | None = None) -> list[Refund]:
     """Every customer's, the latest first."""
     with Session() as session:
@@ -58,8 +63,10 @@ def refunds_in(*states: str, limit: int | None = None) -> list[Refund]:
 
 
 def describe(refund: Refund) -> str:
-    state = STATES[refund.state]
-    return f"The refund of {refund.order.price} for order {refund.number} is {state}."
+    words = (
+        f"The refund of {refund.order.price} for order {refund.number} is {STATES[refund.state]}."
+    )
+    return f"{words} The reason: {refund.why_refused}" if refund.why_refused else words
 
 
 def request_refund(order: Order, reason: str, conversation: str) -> str:
@@ -73,12 +80,19 @@ def request_refund(order: Order, reason: str, conversation: str) -> str:
     return describe(refunds_of(order.customer)[order.number])
 
 
-def decide(number: int, staff: str, *, approve: bool) -> bool:
-    """The check and the change are one statement, so of any number of callers, one gets True."""
-    waiting = update(Refund).filter_by(number=number, state="waiting")
-    decision = waiting.values(state="approved" if approve else "refused", decided_by=staff)
+def approve(order: int, staff: str) -> None:
+    decide(order, state="approved", decided_by=staff)
+    pay_approved_refunds()
+
+
+def refuse(order: int, staff: str, why: str = "") -> None:
+    decide(order, state="refused", decided_by=staff, why_refused=why)
+
+
+def decide(order: int, **decision: str) -> None:
+    """The check and the change are one statement, so of any number of decisions, one counts."""
     with Session.begin() as session:
-        return session.scalar(decision.returning(Refund.number)) is not None
+        session.execute(update(Refund).filter_by(number=order, state="waiting").values(decision))
 
 
 def pay_approved_refunds() -> None:
@@ -94,7 +108,8 @@ def pay_approved_refunds() -> None:
             logging.error("The refund for order %s was not paid: %s", refund.number, error)
             continue
         with Session.begin() as session:
-            session.execute(update(Refund).filter_by(number=refund.number).values(state="paid"))
+            approved = update(Refund).filter_by(number=refund.number, state="approved")
+            session.execute(approved.values(state="paid"))
 
 
 def pay(key: str, cents: int) -> None:

@@ -3,10 +3,29 @@
 import time
 from datetime import date
 
-from sqlalchemy import JSON, Double, ForeignKey
+from sqlalchemy import JSON, Double, Engine, ForeignKey, inspect
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship, sessionmaker
 
 Session = sessionmaker(expire_on_commit=False)  # settings.py connects it to a database
+
+# To add a column, put it in its class and here, with its type and its value in the rows that exist.
+ADDED_COLUMNS = [
+    ("refunds", "requested_at", "FLOAT", "CASE WHEN state = 'waiting' THEN changed_at END"),
+    ("refunds", "why_refused", "TEXT", "NULL"),
+    ("turns", "said_at", "FLOAT", "alive_at"),
+]
+
+
+def migrate(engine: Engine) -> None:
+    """Make the tables and columns that are missing. Workers that start together take turns."""
+    lock = "BEGIN IMMEDIATE" if engine.name == "sqlite" else "SELECT pg_advisory_xact_lock(1)"
+    with engine.begin() as database:
+        database.exec_driver_sql(lock)
+        Table.metadata.create_all(database)
+        for table, column, kind, value in ADDED_COLUMNS:
+            if column not in [each["name"] for each in inspect(database).get_columns(table)]:
+                database.exec_driver_sql(f"ALTER TABLE {table} ADD COLUMN {column} {kind}")
+                database.exec_driver_sql(f"UPDATE {table} SET {column} = {value}")
 
 
 class Table(DeclarativeBase):
@@ -35,7 +54,9 @@ class Refund(Table):
     reason: Mapped[str]
     conversation: Mapped[str]
     state: Mapped[str] = mapped_column(default="waiting")  # then refused, or approved and paid
+    requested_at: Mapped[float | None] = mapped_column(Double, default=time.time)
     decided_by: Mapped[str | None]
+    why_refused: Mapped[str | None]
     changed_at: Mapped[float] = mapped_column(Double, default=time.time, onupdate=time.time)
 
 
@@ -55,6 +76,7 @@ class Turn(Table):
     conversation: Mapped[str] = mapped_column(primary_key=True)
     number: Mapped[int] = mapped_column(primary_key=True)
     said: Mapped[str]
+    said_at: Mapped[float] = mapped_column(Double, default=time.time)
     reply: Mapped[str] = mapped_column(default="")
     steps: Mapped[list[str]] = mapped_column(JSON, default=list)  # the tools that were called
     sources: Mapped[dict[str, str]] = mapped_column(JSON, default=dict)  # each title, and its link

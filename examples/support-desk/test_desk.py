@@ -5,6 +5,8 @@ stores and pays does not.
 """
 
 import json
+import os
+import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +14,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from threading import Event, Thread
 from typing import Any
+from unittest.mock import patch
 from uuid import uuid4
 
 import pytest
@@ -24,7 +27,8 @@ import settings
 import shop
 import turns
 from app import app
-from assistant import NO_SUCH_ORDER, Model, make_agent, mask_cards
+from assistant import NO_SUCH_ORDER, make_agent
+from markup import markdown
 from tables import Payout, Session, Turn
 
 Json = dict[str, Any]
@@ -68,6 +72,7 @@ class Handler(BaseHTTPRequestHandler):
             return self.send_error(401)
         chunk = {"choices": [{"index": 0, **self.server.replies.pop(0)}]}
         self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream")
         self.end_headers()
         self.wfile.write(f"data: {json.dumps(chunk)}\n\n".encode())
 
@@ -75,13 +80,18 @@ class Handler(BaseHTTPRequestHandler):
 @pytest.fixture(autouse=True)
 def model(monkeypatch: pytest.MonkeyPatch, tmp_path: Path) -> Iterator[FakeModel]:
     """A new sample shop for each test. It reads no .env, so your own data is out of reach."""
+    monkeypatch.setenv("OPENAI_API_KEY", "not-a-key")
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with FakeModel() as server:
         Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        fake = Model(id="fake", base_url=f"http://127.0.0.1:{server.server_port}/v1")
-        app.state.agent = make_agent(fake, settings.open_database(tmp_path / "desk.db"))
+        monkeypatch.setenv("OPENAI_BASE_URL", f"http://127.0.0.1:{server.server_port}/v1")
+        database = settings.open_database(tmp_path / "desk.db")
+        app.state.agent = make_agent(settings.make_model(), database)
         yield server
         server.may_answer.set()
+        for thread in threading.enumerate():
+            if thread.name == "turn":  # left running, it would write to the next test's database
+                thread.join()
         server.shutdown()
 
 
@@ -106,8 +116,20 @@ def say(text: str, customer: str = "customer-1") -> Turn:
     return turns.history(customer, CONVERSATION)[-1]
 
 
-def decide(action: str) -> int:
-    return browser("staff-1", "staff").post("/staff/1004", data={"action": action}).status_code
+def start_turn(text: str) -> Thread:
+    turn = turns.begin("customer-1", CONVERSATION, 1, text)
+    worker = Thread(target=turns.answer, args=(app.state.agent, turn), name="turn")
+    worker.start()
+    return worker
+
+
+def decide(action: str, staff: str = "staff-1", why: str = "") -> str:
+    """Returns the page that comes next."""
+    return browser(staff, "staff").post("/staff/1004", data={"action": action, "why": why}).text
+
+
+def file_refund(order: int = 1004) -> None:
+    shop.request_refund(shop.orders_of("customer-1")[order], "cracked", CONVERSATION)
 
 
 def payouts() -> list[int]:
@@ -123,15 +145,65 @@ def test_only_a_source_that_was_found_becomes_a_link(model: FakeModel) -> None:
     link = '<a href="/help#products-warranty">Products: Warranty</a>'
     assert f"{link} [Payment: Gift cards]" in browser().get(CHAT).text
     assert 'id="products-warranty"' in browser().get("/help").text
+    model.replies += [cites]
+    say("Are you sure?")
+    assert browser().get(CHAT).text.count(f"{link} [Payment") == 2
 
 
-def test_help_pages_are_cut_at_headings(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
-    monkeypatch.setattr(help_pages, "FOLDER", tmp_path)
-    text = "\ufeff# Oven\r\nHot.\r\n## Reset\r\n```\r\n# hold the knob\r\n```\r\n"
-    (tmp_path / "oven.md").write_bytes(text.encode())
-    found = [(section.title, section.text) for section in help_pages.sections()]
-    assert found == [("Oven", "Hot."), ("Oven: Reset", "```\n# hold the knob\n```")]
+@pytest.mark.parametrize(
+    ("written", "shown"),
+    [
+        ("[Returns: Time limit](/help#returns-time-limit)", "Returns: Time limit"),
+        ("[our policy](https://shop.example/help#returns-time-limit)", "our policy"),
+        ("[Returns: Time limit](https://stranger.example/?secret)", "Returns: Time limit"),
+        ("[Source: returns - time limit]", "Source: returns - time limit"),
+        ("【Time limit】", "Time limit"),
+        ("/help#returns-time-limit", "Returns: Time limit"),
+    ],
+)
+def test_a_citation_is_a_link_however_it_is_written(written: str, shown: str) -> None:
+    html = markdown(written, {"Returns: Time limit": "/help#returns-time-limit"})
+    assert html == f'<p><a href="/help#returns-time-limit">{shown}</a></p>\n'
+
+
+def test_each_help_page_is_read_or_named(
+    tmp_path: Path, monkeypatch: pytest.MonkeyPatch, caplog: pytest.LogCaptureFixture
+) -> None:
+    monkeypatch.setattr(help_pages, "FOLDER", folder := tmp_path / "help")
+    (folder / "eu").mkdir(parents=True)
+    oven = "\ufeff# Oven\r\nHot.\r\n## Reset\r\n```\r\n# hold the knob\r\n```\r\n# Oven\r\nBig."
+    (folder / "oven.md").write_bytes(oven.encode())
+    (folder / "eu" / "vat.md").write_bytes(b'---\ntitle: "Tax"\nlang: en\n---\nIncluded.')
+    (folder / "wide.md").write_bytes("# Hob".encode("utf-16"))
+    (folder / "terms.pdf").write_bytes(b"%PDF")
+    assert [(section.title, section.text) for section in help_pages.sections()] == [
+        ("eu: Tax", "Included."),
+        ("Oven", "Hot.\n\nBig."),
+        ("Oven: Reset", "```\n# hold the knob\n```"),
+    ]
     assert help_pages.search("?") == []
+    assert [section.title for section in help_pages.search("tax")] == ["eu: Tax"]
+    assert (caplog.text.count("wide.md"), caplog.text.count("terms.pdf")) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    ("dotenv", "named"),
+    [
+        (b"", "No model is set"),
+        ("OPENAI_API_KEY=hunter2".encode("utf-16"), "save it as UTF-8"),
+        (b"A=1\n" + "OPENAI_API_KEY=hunter2".encode("utf-16-le"), "save it as UTF-8"),
+        (b"OPENAI_API_KEY=a\nDESK_MODEL_TIMEOUT=soon", "whole number of seconds"),
+        (b"OPENAI_API_KEY=a\nDESK_DATABASE_URL=postgresql//a:hunter2@b/c", "must look like"),
+    ],
+)
+def test_a_wrong_setting_is_named(
+    tmp_path: Path, monkeypatch: pytest.MonkeyPatch, dotenv: bytes, named: str
+) -> None:
+    monkeypatch.setattr(settings, "HERE", tmp_path)
+    (tmp_path / ".env").write_bytes(dotenv)
+    with patch.dict(os.environ, clear=True), pytest.raises(SystemExit, match=named) as stopped:
+        settings.start()
+    assert "hunter2" not in str(stopped.value)
 
 
 @pytest.mark.parametrize(
@@ -161,20 +233,15 @@ def test_each_customer_has_their_own_history_and_orders(model: FakeModel) -> Non
     assert model.last_sent()[1:] == ["Is $$x$$ in {user_id}'s teapot?", "Hello.", "What did I ask?"]
 
 
-@pytest.mark.parametrize(
-    "card", ["4111111111111111", "4111 1111 1111 1111", "3782-822463-10005", "4111\u200b1111" * 2]
-)
-def test_a_card_reaches_no_model_and_no_file(model: FakeModel, tmp_path: Path, card: str) -> None:
+def test_a_card_reaches_no_model_and_no_file(model: FakeModel, tmp_path: Path) -> None:
+    card = "4111, 1111, 1111, 1111"
     model.replies += [words("We do not need it.")]
-    say(f"My card is {card}.")
-    assert model.last_sent()[-1] == "My card is [card number]."
+    say(f"1001 1002 1004 1005: {card} exp 12/28 cvv 737")
+    masked = "1001 1002 1004 1005: [card number] exp [expiry] cvv [security code]"
+    assert model.last_sent()[-1] == masked
     stored = b"".join(file.read_bytes() for file in tmp_path.glob("desk.db*"))
     assert b"[card number]" in stored
     assert card.encode() not in stored
-
-
-def test_a_list_of_orders_is_no_card() -> None:
-    assert mask_cards("1001, 1002, 1003, 1004") == "1001, 1002, 1003, 1004"
 
 
 @pytest.mark.parametrize(("order", "why"), [(1001, "over 30 days"), (1002, "not been delivered")])
@@ -185,6 +252,7 @@ def test_the_refund_rules_do_not_depend_on_the_model(
     say("Refund it.")
     assert why in model.last_sent()[-1]
     assert shop.refunds_of("customer-1") == {}
+    assert "Checked whether an order can be refunded" in browser().get(CHAT).text
 
 
 @pytest.mark.parametrize(("action", "paid"), [("approve", [3400]), ("refuse", [])])
@@ -194,20 +262,30 @@ def test_staff_decide_once_and_the_model_is_told(
     model.replies += [REFUND, REFUND, words("Asked."), REFUND, words("That is settled.")]
     say("Refund 1004.")
     assert payouts() == []
-    assert [decide(action), decide("approve"), decide("refuse")] == [200, 409, 409]
+    outcome = "approved and paid" if paid else "refused by a member of staff. The reason: Used."
+    for page in (decide(action, why="Used."), decide("approve", "b"), decide("refuse", "c")):
+        assert all(words in page for words in (outcome, "Requested on", "Decided by staff-1"))
     say("Refund 1004 again.")
-    outcome = "approved and paid" if paid else "refused"
     assert outcome in model.last_sent()[0]
     assert outcome in model.last_sent()[-1]
     assert outcome in browser().get(CHAT).text
     assert payouts() == paid
 
 
-def test_of_many_approvals_at_once_one_counts() -> None:
-    shop.request_refund(shop.orders_of("customer-1")[1004], "cracked", CONVERSATION)
+def test_of_many_decisions_at_once_one_counts() -> None:
+    file_refund()
     with ThreadPoolExecutor(8) as threads:
-        assert sorted(threads.map(decide, ["approve"] * 8)) == [200] + [409] * 7
-    assert payouts() == [3400]
+        pages = list(threads.map(decide, ["approve", "refuse"] * 4, "abcdefgh"))
+    winner = str(shop.refunds_of("customer-1")[1004].decided_by)
+    assert all(f"Decided by {winner}," in page for page in pages)
+    assert payouts() == ([3400] if winner in "aceg" else [])
+
+
+def test_after_a_decision_no_other_refund_has_a_button() -> None:
+    file_refund(1004)
+    file_refund(1005)
+    assert "/staff/1005" in browser("staff-1", "staff").get("/staff").text
+    assert "/staff/1005" not in decide("approve")
 
 
 def test_a_payment_whose_answer_is_lost_is_made_once(monkeypatch: pytest.MonkeyPatch) -> None:
@@ -216,12 +294,12 @@ def test_a_payment_whose_answer_is_lost_is_made_once(monkeypatch: pytest.MonkeyP
         raise TimeoutError
 
     pay = shop.pay
-    shop.request_refund(shop.orders_of("customer-1")[1004], "cracked", CONVERSATION)
+    file_refund()
     monkeypatch.setattr(shop, "pay", pay_and_time_out)
     decide("approve")
     assert "Try again" in browser("staff-1", "staff").get("/staff").text
     monkeypatch.setattr(shop, "pay", pay)
-    decide("pay")
+    decide("approve")
     assert (shop.refunds_of("customer-1")[1004].state, payouts()) == ("paid", [3400])
 
 
@@ -237,8 +315,8 @@ def test_a_refund_is_remembered_when_its_reply_fails(model: FakeModel) -> None:
     ("reply", "problem"),
     [
         (words("It is", "length"), "cut off"),
-        (words("It is", None), "cut off"),
-        (words(" "), "empty"),
+        (words("It is", None), turns.FAILED),
+        (words(" "), turns.FAILED),
     ],
 )
 def test_half_a_reply_is_marked_and_not_sent_back(
@@ -276,10 +354,7 @@ def test_a_message_that_is_sent_twice_runs_once(model: FakeModel) -> None:
 def test_stop_holds_when_the_model_answers_a_moment_later(model: FakeModel, reply: Json) -> None:
     model.may_answer.clear()
     model.replies += [reply, words("Hello.")]
-    turn = turns.begin("customer-1", CONVERSATION, 1, "Refund 1004.")
-    assert turn
-    worker = Thread(target=turns.answer, args=(app.state.agent, turn))
-    worker.start()
+    worker = start_turn("Refund 1004.")
     wait_until(lambda: model.requests)
     browser().post(f"{CHAT}/stop")
     model.may_answer.set()
@@ -288,6 +363,22 @@ def test_stop_holds_when_the_model_answers_a_moment_later(model: FakeModel, repl
     assert shop.refunds_of("customer-1") == {}
     say("Hello")
     assert model.last_sent()[1:] == ["Hello"]
+
+
+def test_a_silent_model_is_said_to_be_slow_and_then_given_up(
+    model: FakeModel, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    model.may_answer.clear()
+    model.replies += [REFUND]
+    monkeypatch.setattr(turns, "SLOW_SECONDS", 0)
+    worker = start_turn("Refund 1004.")
+    wait_until(lambda: model.requests and turns.SLOW in browser().get(CHAT).text)
+    app.state.agent.model.timeout = 0.1
+    wait_until(lambda: "Working" not in browser().get(CHAT).text)
+    model.may_answer.set()
+    worker.join()
+    assert turns.history("customer-1", CONVERSATION)[0].problem == turns.FAILED
+    assert shop.refunds_of("customer-1") == {}
 
 
 def test_a_turn_whose_worker_died_says_so(monkeypatch: pytest.MonkeyPatch) -> None:
@@ -313,6 +404,14 @@ def test_each_page_needs_its_own_login(monkeypatch: pytest.MonkeyPatch) -> None:
     assert as_staff.post("/staff/1004", data={"action": "approve"}).status_code == 401
     monkeypatch.setattr(logins, "SECONDS", -1)
     assert browser().get(CHAT).status_code == 401
+
+
+def test_signing_out_ends_the_login_and_not_only_the_cookie() -> None:
+    client = browser()
+    copy = TestClient(app, cookies={"customer": client.cookies["customer"]})
+    assert copy.get(CHAT).is_success
+    assert "signed out" in client.post("/sign-out/customer").text
+    assert copy.get(CHAT).status_code == 401
 
 
 def test_a_bad_request_reaches_no_model(model: FakeModel) -> None:

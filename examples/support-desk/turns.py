@@ -3,23 +3,27 @@
 import json
 import logging
 import os
-import threading
 import time
 from contextlib import suppress
+from threading import Event, Thread
 from uuid import uuid4
 
+from agent_lessons.kit.cards import mask_cards
 from agno.agent import Agent
 from agno.db.base import BaseDb
 from agno.run import agent as events
 from sqlalchemy import Update, select, update
 from sqlalchemy.exc import IntegrityError, OperationalError
 
-from assistant import mask_cards, printable
+from assistant import Model, printable
+from help_pages import link_to
 from tables import Session, Turn
 
 LONGEST = 2000  # characters in a message
 MOST_MODEL_CALLS = 6  # in a turn. Agno's tool_call_limit refuses more tools, but does not end it.
 SILENT_SECONDS = 20  # a turn that has not been saved for this long has lost its worker
+SLOW_SECONDS = 30  # after this long with no word from the model, the customer is told
+SLOW = "The assistant is taking a long time to answer. You can wait, or press Stop."
 STOPPED = "You stopped this reply."
 LOST = "This reply was interrupted. Please ask again."
 FAILED = "The assistant could not answer. Please try again, or start a new conversation."
@@ -33,7 +37,7 @@ def conversations_of(customer: str) -> list[Turn]:
     """The first turn of each, the latest first."""
     with Session() as session:
         firsts = select(Turn).filter_by(customer=customer, number=1)
-        return list(session.scalars(firsts.order_by(Turn.alive_at.desc())))
+        return list(session.scalars(firsts.order_by(Turn.said_at.desc())))
 
 
 def history(customer: str, conversation: str) -> list[Turn]:
@@ -44,6 +48,10 @@ def history(customer: str, conversation: str) -> list[Turn]:
             if turn.running and turn.alive_at < time.time() - SILENT_SECONDS:
                 session.execute(if_running(turn).values(running=False, problem=LOST))
         return turns
+
+
+def sources_of(turns: list[Turn]) -> dict[str, str]:
+    return {title: link for turn in turns for title, link in turn.sources.items()}
 
 
 def begin(customer: str, conversation: str, number: int, text: str) -> Turn | None:
@@ -77,29 +85,46 @@ def stop(customer: str, conversation: str) -> None:
 
 def answer(agent: Agent, turn: Turn) -> None:
     """Fills in the turn's reply, or its problem."""
-    run_id, finished = str(uuid4()), threading.Event()
-
-    def keep_saving() -> None:
-        while not finished.wait(0.3):
-            with suppress(OperationalError):  # a busy database gets the next try
-                if not save(turn):
-                    agent.cancel_run(run_id)
-
-    saver = threading.Thread(target=keep_saving, daemon=True)
+    run_id, finished, heard = str(uuid4()), Event(), Event()
+    saver = Thread(target=watch, args=(agent, run_id, turn, heard, finished), daemon=True)
     saver.start()
     try:
-        turn.problem = run(agent.deep_copy(), run_id, turn)  # turns at once share no agent
+        turn.problem = run(agent.deep_copy(), run_id, turn, heard)  # turns at once share no agent
     except Exception as error:
         turn.problem = failed(str(error))
     finally:
         finished.set()
         saver.join()
-    with Session.begin() as session:  # even over a Stop that came too late: this is what happened
+    with Session.begin() as session:
+        if turn.problem:  # the first reason stands, but a Stop that came too late stopped nothing
+            ended = select(Turn.problem).filter_by(**key_of(turn), running=False)
+            turn.problem = session.scalar(ended) or turn.problem
         turn.running, turn.reply = False, turn.reply.strip()
         session.merge(turn)
 
 
-def run(agent: Agent, run_id: str, turn: Turn) -> str:
+def watch(agent: Agent, run_id: str, turn: Turn, heard: Event, finished: Event) -> None:
+    """Save the reply as it grows. Cancel the run at a Stop, or when the model stays silent.
+
+    The SDK's own timeout is not enough: it tries twice more, and a keep-alive starts it again.
+    """
+    assert isinstance(agent.model, Model) and agent.model.timeout
+    heard_at = time.monotonic()
+    while not finished.wait(0.3):
+        if heard.is_set():
+            heard.clear()
+            heard_at = time.monotonic()
+        silence = time.monotonic() - heard_at
+        with suppress(OperationalError):  # a busy database gets the next try
+            if not save(turn, problem=SLOW if silence > SLOW_SECONDS else ""):
+                agent.cancel_run(run_id)
+                return
+            if silence > agent.model.timeout:
+                cause = f"the model was silent for {silence:.0f} s. See DESK_MODEL_TIMEOUT."
+                save(turn, running=False, problem=failed(cause))
+
+
+def run(agent: Agent, run_id: str, turn: Turn, heard: Event) -> str:
     """Returns what went wrong, if anything. Agno does not raise: it sends an event."""
     problem, model_calls = "", 0
     for event in agent.run(
@@ -110,6 +135,7 @@ def run(agent: Agent, run_id: str, turn: Turn) -> str:
         stream=True,
         stream_events=True,
     ):
+        heard.set()
         match event:
             case events.RunContentEvent(content=str(words)):
                 turn.reply += printable(words)
@@ -125,8 +151,8 @@ def run(agent: Agent, run_id: str, turn: Turn) -> str:
                 turn.steps = [*turn.steps, str(tool.tool_name)]
                 turn.reply += "\n\n"
                 if tool.tool_name == "search_help":
-                    found = json.loads(str(tool.result))
-                    turn.sources = turn.sources | {each["source"]: each["link"] for each in found}
+                    titles = [each["source"] for each in json.loads(str(tool.result))]
+                    turn.sources = turn.sources | {each: link_to(each) for each in titles}
             case events.RunCancelledEvent():
                 problem = STOPPED
             case events.RunErrorEvent(error_type="output_check_error"):
@@ -147,11 +173,12 @@ def failed(cause: str) -> str:
     return FAILED
 
 
-def save(turn: Turn) -> bool:
-    """Save the reply so far. Returns False if the turn has been stopped."""
+def save(turn: Turn, *, problem: str, running: bool = True) -> bool:
+    """Save the reply so far. Returns False if the turn has ended already."""
     so_far = if_running(turn).values(reply=turn.reply, steps=turn.steps, sources=turn.sources)
+    state = so_far.values(problem=problem, running=running, alive_at=time.time())
     with Session.begin() as session:
-        return bool(session.scalar(so_far.values(alive_at=time.time()).returning(Turn.number)))
+        return bool(session.scalar(state.returning(Turn.number)))
 
 
 def is_stopped(turn: Turn) -> bool:

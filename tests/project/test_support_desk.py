@@ -1,12 +1,15 @@
 """examples/support-desk, outside the checkout: its install, its pages, and paying only once."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 import re
 import shutil
 import signal
+import sqlite3
 import subprocess
 import sys
 from threading import Event
+import time
 import tomllib
 from uuid import uuid4
 
@@ -15,6 +18,7 @@ from agent_lessons.projects.new import new
 from agent_lessons.services.background import free_port
 from harness import ROOT, call, of_kind, posix_only, said, system_of, until
 import httpx2
+import providers
 import pytest
 import sqlalchemy
 import warm
@@ -30,6 +34,12 @@ def pay_and_die(key, cents, pay=shop.pay):
     os.kill(os.getpid(), signal.SIGKILL)
 
 shop.pay = pay_and_die
+app.main()
+"""
+AT_TEMPERATURE_ZERO = """
+import functools, app, settings
+
+settings.Model = functools.partial(settings.Model, temperature=0, max_tokens=200)
 app.main()
 """
 
@@ -75,8 +85,8 @@ def at_once(*requests):
         return list(threads.map(lambda request: request().status_code, requests))
 
 
-def test_it_imports_nothing_of_ours_and_has_its_cases():
-    assert not [file for file in EXAMPLE.glob("*.py") if b"agent_lessons" in file.read_bytes()]
+def test_the_copy_imports_nothing_of_ours_and_has_its_cases(desk):
+    assert not [file for file in desk.rglob("*.py") if b"agent_lessons" in file.read_bytes()]
     cases = tomllib.loads((EXAMPLE / "cases.toml").read_text(encoding="utf-8"))["case"]
     assert len(cases) >= 20
     assert {"calls", "never", "approve"} <= {key for case in cases for key in case}
@@ -101,18 +111,59 @@ def test_lessons_test_plays_the_staff_on_a_new_copy(course, server, forking, des
     assert "order 1004 is refused" in system_of(server.requests[5])
 
 
-@pytest.mark.parametrize(
-    ("settings", "named"),
-    [
-        ({"OPENAI_BASE_URL": ""}, "No model is set"),
-        ({"DESK_DATABASE_URL": "postgresql//a:hunter2@127.0.0.1/a"}, "must look like"),
-        ({"DESK_DATABASE_URL": "postgres://a:hunter2@127.0.0.1:{}/a"}, "Cannot open the database"),
-    ],
-)
-def test_a_wrong_setting_is_named(course, desk, settings, named):
-    settings = {name: value.format(free_port()) for name, value in settings.items()}
-    start = course.script(desk / "app.py", "--port", "0", **settings)
-    assert (start.status, named in start.err, "hunter2" in start.err) == (1, True, False)
+@pytest.mark.parametrize("provider", ["Gemini", "DeepSeek", "Mistral", "OpenAI"])
+def test_tool_turns_work_on_each_provider(course, server, desk, provider):
+    providers.use(provider, course, server)
+    server.script += [call("look_up_order", order=1002), "Shipped.", call("list_orders"), "Five."]
+    chat = course.script(desk / "chat.py", stdin="Where is 1002?\nHow many orders?\n")
+    assert (chat.status, chat.out, chat.err) == (0, "Shipped.\nFive.\n", "")
+    assert "Order 1002: Chef's knife, 62.50 EUR, shipped." in said(server.requests[-1])
+
+
+def test_a_database_of_the_first_release_opens_whole(course, server, desk):
+    with closing(sqlite3.connect(desk / "desk.db")) as database:
+        database.executescript((ROOT / "tests/fixtures/support-desk.sql").read_text("utf-8"))
+        [(conversation,)] = database.execute("SELECT DISTINCT conversation FROM turns")
+    worker, chat = Worker(course, desk / "app.py", TZ="UTC"), f"/chat/{conversation}"
+    staff = worker.send("staff-1", "/staff").text
+    for words in ("1004 is approved and paid", "Decided by staff-1", "1005 is waiting", "stiff"):
+        assert words in staff
+    assert staff.count("Requested on") == 1  # of a decided refund, that time was not kept
+    worker.send("staff-1", "/staff/1005", action="refuse", why="It works.")
+    worker.send("customer-1", chat, number=3, text="Well?")
+    page = until(lambda: "Reply 1." in (page := worker.send("customer-1", chat).text) and page)
+    for words in ("Refund 1004", "I have asked.", "The reason: It works.", "31 Dec 2026"):
+        assert words in page
+    assert said(server.requests[0])[0] == "Refund 1004"
+
+
+@pytest.mark.slow
+def test_a_question_and_a_paid_refund_on_the_default_local_model(small, desk):
+    small.env["LESSONS_LOCAL_MODEL"] = ""
+    dotenv = small.lessons("env", "--format", "dotenv", timeout=1800)
+    assert dotenv.status == 0, dotenv.err
+    small.write("desk/.env", f"{dotenv.out}DESK_MODEL_TIMEOUT=900\n")
+    small.env = {name: value for name, value in small.env.items() if "OPENAI" not in name}
+    worker, chat = (
+        Worker(small, small.write("desk/cold.py", AT_TEMPERATURE_ZERO)),
+        f"/chat/{uuid4()}",
+    )
+
+    def say(number, text):
+        worker.send("customer-1", chat, number=number, text=text)
+        while "Working" in (page := worker.send("customer-1", chat).text):
+            time.sleep(1)  # the model needs the cores
+        assert '<p class="problem">' not in page, page
+        return page
+
+    page = say(1, "Where is order 1004?")
+    assert "Looked up an order" in page
+    assert "delivered" in page.partition('class="reply"')[2].lower()
+    assert "order 1004 is waiting" in say(2, "Please refund order 1004: it arrived cracked.")
+    worker.send("staff-1", "/staff/1004", action="approve")
+    assert "order 1004 is approved and paid" in worker.send("customer-1", chat).text
+    with closing(sqlite3.connect(desk / "desk.db")) as database:
+        assert database.execute("SELECT * FROM payouts").fetchall() == [("refund-1004", 3400)]
 
 
 @pytest.mark.slow
@@ -138,7 +189,14 @@ def test_a_refund_is_paid_once_across_retries_two_workers_and_kills(stored, serv
     def wait_for(worker, text, customer="customer-1"):
         until(lambda: text in (page := worker.send(customer, chat).text) and "Working" not in page)
 
-    one, two = Worker(stored, desk / "app.py"), Worker(stored, desk / "app.py")
+    def two_workers():
+        with ThreadPoolExecutor(2) as threads:
+            return list(threads.map(Worker, [stored] * 2, [desk / "app.py"] * 2))
+
+    # Both start at once: on an empty database, and then on one that lacks a column.
+    two_workers()
+    sql("ALTER TABLE turns DROP COLUMN said_at")
+    one, two = two_workers()
     chat = f"/chat/{uuid4()}"
 
     # One message reaches both workers, and the model asks twice. Then eight approvals race.
@@ -147,7 +205,7 @@ def test_a_refund_is_paid_once_across_retries_two_workers_and_kills(stored, serv
     wait_for(two, "Asked.")
     assert (len(server.requests), books()) == (3, ({1004: "waiting"}, {}))
     approvals = [decide(worker, 1004, "approve") for worker in (one, two) * 4]
-    assert sorted(at_once(*approvals)) == [303] + [409] * 7
+    assert at_once(*approvals) == [303] * 8
     assert books() == ({1004: "paid"}, {"refund-1004": 3400})
 
     # A worker is killed between the tool and the reply. The other has the history and the refund.
@@ -176,8 +234,8 @@ def test_a_refund_is_paid_once_across_retries_two_workers_and_kills(stored, serv
         decide(Worker(stored, dying, KILL="before"), 1005, "approve")()
     assert (books()[0][1005], "refund-1005" in books()[1]) == ("approved", False)
     assert "Try again" in two.send("staff-1", "/staff").text
-    retries = [decide(two, 1005, action) for action in ("pay", "pay", "approve", "refuse")]
-    assert at_once(*retries) == [303, 303, 409, 409]
+    retries = [decide(two, 1005, action) for action in ("approve", "refuse") * 2]
+    assert at_once(*retries) == [303] * 4
 
     # And one is killed just after the money has moved. The next start finishes its work.
     with pytest.raises(httpx2.TransportError):
@@ -189,102 +247,174 @@ def test_a_refund_is_paid_once_across_retries_two_workers_and_kills(stored, serv
     engine.dispose()
 
 
+def test_a_database_that_is_down_is_named(course, desk):
+    url = f"postgres://a:hunter2@127.0.0.1:{free_port()}/a"
+    start = course.script(desk / "app.py", "--port", "0", DESK_DATABASE_URL=url)
+    assert (start.status, "Cannot open" in start.err, "hunter2" in start.err) == (1, True, False)
+
+
 @pytest.mark.slow
 @posix_only
-def test_it_installs_passes_its_own_tests_and_works_in_a_browser(course, server, desk):
-    from playwright.sync_api import expect, sync_playwright
-
-    def run(*command):
-        done = subprocess.run(command, cwd=desk, env=course.env, capture_output=True, text=True)
-        assert done.returncode == 0, done.stdout + done.stderr
-        return done.stdout
-
-    assert " passed" in run("uv", "run", "--python", sys.executable, "pytest", "-q")
+def test_it_installs_and_passes_its_own_tests(course, desk):
+    command = ["uv", "run", "--python", sys.executable, "pytest", "-q"]
+    done = subprocess.run(command, cwd=desk, env=course.env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
     assert not list(desk.glob(".venv/lib/*/site-packages/agent_lessons*"))
-    worker = Worker(course, desk / "app.py", desk / ".venv/bin/python", OPENAI_API_KEY="sk-12345")
-    expect.set_options(timeout=30_000)
+    shutil.rmtree(desk / ".venv")
+
+
+@pytest.fixture
+def phone():
+    from playwright.sync_api import sync_playwright
+
     with sync_playwright() as playwright:
         chromium = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        phone = chromium.new_context(viewport={"width": 360, "height": 640}, color_scheme="dark")
-        page, staff, asked_for = phone.new_page(), phone.new_page(), []
-        phone.on("request", lambda request: asked_for.append(request.url))
-        page.goto(worker.links["customer-1"])
-        staff.goto(worker.links["staff-1"])
+        yield chromium.new_context(viewport={"width": 360, "height": 640}, color_scheme="dark")
 
-        def say(text, *replies):
-            server.script += replies
-            page.get_by_label("Your message").fill(text)
-            page.get_by_label("Your message").press("Enter")
 
-        def shows(text):
-            expect(page.get_by_text(text)).to_be_in_viewport()
-            expect(page.get_by_role("button", name="Send")).to_be_visible()
+class Tab:
+    def __init__(self, phone, url):
+        from playwright.sync_api import expect
 
-        # A slow turn shows its step, survives a reload, and ends with a citation.
-        long_reply = f"**30 days** [Returns: Time limit]\n\n{'x' * 900}\n\nThe end. <img src=x>"
-        server.respond = held_until(released := Event(), long_reply)
-        say("Can I return it?", call("search_help", query="return time limit"))
-        expect(page.get_by_text("Searched the help pages")).to_be_visible()
-        page.reload()
-        expect(page.get_by_role("log")).to_contain_text("Can I return it?")
-        released.set()
-        shows("The end. <img src=x>")
-        expect(page.locator(".reply strong")).to_have_text("30 days")
-        expect(page.get_by_label("Your message")).to_be_focused()
-        assert page.evaluate("[...document.all].every(e => e.getBoundingClientRect().right <= 360)")
-        page.locator(".reply a").click()
-        expect(page.locator(":target")).to_contain_text("within 30 days")
-        page.go_back()
+        expect.set_options(timeout=30_000)
+        self.page, self.expect = phone.new_page(), expect
+        self.page.goto(url)
+        self.box = self.page.get_by_label("Your message")
 
-        server.respond = held_until(released := Event(), "Never seen.")
-        say("Tell me a story.")
-        page.get_by_role("button", name="Stop").click()
-        shows("You stopped this reply.")
-        until(lambda: len(server.requests) == 3)
-        released.set()
-        say("Go on.", Reply("Once upon", finish="length"))
-        shows("This reply was cut off.")
+    def button(self, name):
+        return self.page.get_by_role("button", name=name).first
 
-        for order, button, outcome in [(1004, "Approve", "and paid"), (1005, "Refuse", "refused")]:
-            refund = call("request_refund", order=order, reason="broken")
-            say(f"Refund {order} to {CARD}", refund, f"I have asked about {order}.")
-            shows(f"I have asked about {order}.")
-            staff.get_by_role("link", name="1 to do").click()
-            staff.get_by_text("The conversation").click()
-            expect(staff.get_by_text(f"Refund {order} to [card number]")).to_be_visible()
-            staff.get_by_role("button", name=button).click()
-            expect(staff.locator(f"#refund-{order}")).to_be_focused()
-            staff.reload()
-            expect(staff.get_by_role("button")).to_have_count(0)
-            shows(re.compile(f"order {order} is .*{outcome}"))
+    def say(self, text):
+        self.expect(self.button("Send")).to_be_enabled()
+        self.box.fill(text)
+        self.box.press("Enter")
 
-        page.get_by_role("link", name="New conversation").click()
-        shows("Ask about delivery")
-        page.get_by_text("Your conversations").click()
-        page.get_by_role("link", name="Can I return it?").click()
-        shows("I have asked about 1005.")
+    def shows(self, text):
+        self.expect(self.page.get_by_text(text).last).to_be_in_viewport()
 
-        server.respond = held_until(released := Event(), "Too late.")
-        until(lambda: len(of_kind(server, "AGENT")) == 5)
-        say("One more thing.")
-        expect(page.get_by_text("Working…")).to_be_visible()
-        worker.process.send_signal(signal.SIGINT)
-        assert worker.process.communicate(timeout=60) == ("", "")
-        released.set()
-        expect(page.get_by_text("cannot be reached")).to_be_visible()
-        assert all(url.startswith(worker.url) for url in asked_for)
+    def click_twice(self, name, meanwhile):
+        """Two clicks on one spot, whatever has come to be there."""
+        self.button(name).hover()
+        for wait in (meanwhile, lambda: None):
+            self.page.mouse.down()
+            self.page.mouse.up()
+            wait()
 
-    runs = of_kind(server, "AGENT")
-    assert {(run.project, run.attributes["user.id"]) for run in runs} == {
-        ("support-desk", "customer-1")
-    }
-    assert [span.name for span in of_kind(server, "TOOL")] == [
-        "search_help",
-        *["request_refund"] * 2,
-    ]
+
+@pytest.mark.slow
+@posix_only
+def test_the_customers_page_loses_nothing_and_keeps_no_card(course, server, desk, phone):
+    worker, asked_for = Worker(course, desk / "app.py", OPENAI_API_KEY="sk-12345"), []
+    phone.on("request", lambda request: asked_for.append(request.url))
+    tab = Tab(phone, worker.links["customer-1"])
+    page, expect = tab.page, tab.expect
+
+    # A slow turn takes a double click, shows its step, survives a reload, and ends with a citation.
+    long_reply = f"**30 days** [Returns: Time limit]\n\n{'x' * 900}\n\nThe end. <img src=x>"
+    server.script += [call("search_help", query="return time limit")]
+    server.respond = held_until(released := Event(), long_reply)
+    tab.box.fill(f"Can I return it to {CARD}?")
+    tab.click_twice("Send", lambda: tab.shows("Searched the help pages"))
+    page.reload()
+    tab.shows("Can I return it to [card number]?")
+    released.set()
+    tab.shows("The end. <img src=x>")
+    expect(page.locator(".reply strong")).to_have_text("30 days")
+    expect(tab.box).to_be_focused()
+    assert page.evaluate("[...document.all].every(e => e.getBoundingClientRect().right <= 360)")
+
+    # A quick double click sends once, and Back does not bring the card back.
+    server.script += [Reply("Once upon", finish="length")]
+    tab.box.fill(CARD)
+    tab.button("Send").dblclick()
+    tab.shows("This reply was cut off.")
+    page.locator(".reply a").click()
+    expect(page.locator(":target")).to_contain_text("within 30 days")
+    page.go_back()
+    expect(tab.box).to_have_value("")
+    expect(page.locator("article")).to_have_count(2)
+
+    # The model hangs. A second tab that is behind keeps its message, and so does Stop.
+    other = Tab(phone, page.url)
+    other.page.route(
+        page.url, lambda to: to.abort() if to.request.method == "GET" else to.fallback()
+    )
+    server.respond = held_until(released := Event(), "Never seen.")
+    tab.say("Tell me a story.")
+    until(lambda: len(server.requests) == 4)
+    other.say("Me too")
+    other.shows("Not sent. Another message came first.")
+    expect(other.box).to_have_value("Me too")
+    other.page.close()
+    expect(tab.box).to_have_value("")
+    tab.box.fill("A draft")
+    tab.button("Stop").dblclick()
+    tab.shows("You stopped this reply.")
+    released.set()
+    page.once("dialog", lambda leave: leave.dismiss())
+    page.get_by_role("link", name="New conversation").click(no_wait_after=True)
+    expect(tab.box).to_have_value("A draft")
+
+    tab.box.fill("")
+    page.get_by_role("link", name="New conversation").click()
+    tab.shows("Ask about delivery")
+    page.get_by_text("Your conversations").click()
+    page.get_by_role("link", name="Can I return it").click()
+    tab.shows("You stopped this reply.")
+    server.script += ["Yes."]
+    tab.say("Are you there?")
+    tab.shows("Yes.")
+
+    until(lambda: len(of_kind(server, "AGENT")) == 4)
+    worker.process.send_signal(signal.SIGINT)
+    assert worker.process.communicate(timeout=60) == ("", "")
+    tab.say("Hello?")
+    tab.shows("Not sent. The desk cannot be reached.")
+    expect(tab.box).to_have_value("Hello?")
+    assert all(url.startswith(worker.url) for url in asked_for)
+
+    runs = {(run.project, run.attributes["user.id"]) for run in of_kind(server, "AGENT")}
+    assert runs == {("support-desk", "customer-1")}
+    assert [span.name for span in of_kind(server, "TOOL")] == ["search_help"]
     stored = b"".join(file.read_bytes() for file in desk.glob("desk.db*")).decode(errors="replace")
     for kept in (str([span.source for span in server.spans]), str(server.requests), stored):
         assert "[card number]" in kept
         assert not any(secret in kept for secret in (CARD, "sk-12345"))
     assert "Never seen" not in str(server.requests)
-    shutil.rmtree(desk / ".venv")
+
+
+@pytest.mark.slow
+def test_a_click_decides_only_the_refund_that_was_read(course, server, desk, phone):
+    worker = Worker(course, desk / "app.py", DESK_MODEL_TIMEOUT="5")
+    server.script += [call("request_refund", order=2001, reason="leaks"), "Asked."]
+    worker.send("customer-2", f"/chat/{uuid4()}", number=1, text="Refund 2001")
+    until(lambda: len(server.requests) == 2)
+    server.script += [call("request_refund", order=n, reason="broken") for n in (1004, 1005)]
+    server.respond = held_until(released := Event(), "Too late.")
+    customer = Tab(phone, worker.links["customer-1"])
+    customer.say("Refund 1004 and 1005")
+    customer.shows("The assistant could not answer.")  # the model hangs, and the refunds stand
+    released.set()
+
+    staff, colleague = Tab(phone, worker.links["staff-1"]), Tab(phone, worker.links["staff-1"])
+    staff.click_twice("Approve", lambda: staff.shows("order 2001 is approved and paid"))
+    colleague.button("Refuse").click()
+    colleague.shows("order 2001 is approved and paid")
+    colleague.shows("Decided by staff-1")
+    staff.page.reload()
+    staff.shows("2 to do")
+    staff.page.go_back()
+    staff.page.get_by_text("The conversation").first.click()
+    staff.expect(staff.page.get_by_text("Refund 1004 and 1005").first).to_be_visible()
+    staff.page.locator("#refund-1004").get_by_role("button", name="Approve").dblclick()
+    staff.shows("order 1004 is approved and paid")
+    staff.page.get_by_role("link", name="1 to do").click()
+    staff.page.get_by_label("Why not?").fill("It has been used.")
+    staff.page.keyboard.press("Enter")
+    for tab in (staff, customer):
+        tab.shows(re.compile("order 1005 is refused .* It has been used."))
+
+    customer.button("Sign out").click()
+    customer.shows("You are signed out.")
+    customer.page.go_back()
+    customer.shows("You are not signed in.")
