@@ -25,16 +25,18 @@ import tomllib
 from typing import Any
 from unittest.mock import patch
 
-from agent_lessons import catalog
+from agent_lessons import DATA, catalog
 from agent_lessons.console import named_errors
 from agent_lessons.debugger.child import DrivenLesson
 from agent_lessons.exercises.scripted import Server
-from agent_lessons.kit.documents.folder import NOTES, Folder
-from agent_lessons.services.models.embedder import Embedder
+from agent_lessons.kit.documents import embedder
+from agent_lessons.kit.documents.folder import Documents
+from agent_lessons.services.models.embedder import connect_embedder
 from agent_lessons.settings import load_settings
 import numpy as np
 
 LESSON = catalog.original("17").path
+NOTES = DATA / "notes"
 MARKS = r"[`*\\\"\x27\u2018\u2019\u201c\u201d]"
 Question = tuple[str, Sequence[str]]  # with the answers, any of which will do
 
@@ -44,8 +46,16 @@ def indexed(folder: Path) -> tuple[Any, Any]:
     spec = importlib.util.spec_from_file_location("lesson", LESSON)
     assert spec and spec.loader
     spec.loader.exec_module(lesson := importlib.util.module_from_spec(spec))
-    vars(lesson)["folder"] = Folder(str(folder), load_settings())
-    index = lesson.Index()
+    settings = load_settings()
+
+    def server() -> dict[str, str]:
+        found = connect_embedder(settings)
+        return {"base_url": found.url, "api_key": found.key, "model": found.model_id}
+
+    def report(label: str, text: str) -> None:
+        print(f"{label}: {text}", file=sys.stderr)
+
+    index = lesson.Index(Documents(folder, server, settings.home / "files" / "indexes", report))
     index.refresh()
     return lesson, index
 
@@ -71,9 +81,9 @@ def score(folder: Path, questions: Sequence[Question]) -> None:
     found: Counter[str] = Counter()
     characters: Counter[str] = Counter()
     for question, answers in questions:
-        by_vector = np.argsort(-index.vectors @ lesson.folder.embed(question))
+        by_vector = np.argsort(-index.vectors @ index.documents.embed(question))
         searches = {  # each fills the same room, and only the last can find nothing good enough
-            "keywords alone": [(index.passages[n], 1) for n in index.by_keyword(question)],
+            "keywords alone": [(index.passages[n], 1) for n in index.keywords.ranking(question)],
             "vectors alone": [(index.passages[n], 1) for n in by_vector],
             "the lesson": index.search(question),
         }
@@ -112,21 +122,20 @@ def squad(file: Path, tuning: bool) -> None:
 def speed() -> None:
     """The filler's vectors are random, which saves minutes and does not change the times."""
     words = " ".join(path.read_text("utf-8") for path in NOTES.iterdir()).replace("#", "").split()
-    chance, embed = random.Random(0), Embedder.__call__
+    chance, embed = random.Random(0), embedder.embed
 
     def write(file: Path) -> None:
         paragraphs = (" ".join(chance.choices(words, k=70)) for _ in range(10))
         file.write_text("\n\n".join(paragraphs), encoding="utf-8")
 
-    def filler(embedder: Embedder, texts: list[str]) -> Any:
-        """A lesson checks the oldest vector against the model, so the first ones are real."""
-        is_first = texts[0].startswith("0.txt\n")
-        return embed(embedder, texts) if is_first else _random_vectors(len(texts))
+    def filler(server: embedder.Server, texts: list[str]) -> Any:
+        """A lesson checks one sample's vector against the model, so that one is real."""
+        return _random_vectors(len(texts)) if ".txt\n" in texts[0] else embed(server, texts)
 
     with scratch_folder() as folder, Server() as collector:
         for number in range(1000):
             write(folder / f"{number}.txt")
-        with patch.object(Embedder, "__call__", filler):
+        with patch.object(embedder, "embed", filler):
             index = indexed(folder)[1]
         environment = os.environ | {"PHOENIX_COLLECTOR_ENDPOINT": collector.url}
 

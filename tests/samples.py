@@ -3,6 +3,14 @@
 import io
 import zipfile
 
+UNSPACED = {
+    "渡轮几点开": "去海岛的渡轮每天中午从三号码头出发。",
+    "自行车多少钱": "在港口旁边可以租自行车、每天九欧元。",
+    "带狗有什么规定": "狗上火车必须戴嘴套、还要买半价票。",
+    "朝食は何時ですか": "ホテルの朝食は七時から九時までです。",
+    "ロッカーはどこ": "荷物のロッカーは一番ホームにあります。",
+    "ร้านอาหารปิดวันไหน": "ร้านอาหารปิดทุกวันจันทร์",
+}
 _FONT = (
     "/Font<</F1<</Type/Font/Subtype/Type1/BaseFont/Helvetica"
     "/Encoding<</BaseEncoding/WinAnsiEncoding/Differences[1/fi]>>>>>>"
@@ -14,6 +22,10 @@ def written(folder, files):
         (file := folder / name).parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(data.encode() if isinstance(data, str) else data)
     return folder
+
+
+def skill(name, header="description: Use when: asked", body="Do it."):
+    return f"---\nname: {name}\n{header}\n---\n\n{body}\n"
 
 
 def pdf(*pages, notes=""):

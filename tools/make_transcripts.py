@@ -201,7 +201,7 @@ RUNS: dict[str, Play] = {  # a name starts with the number of its chapter
         "A train leaves at 9:47, and the trip takes 2 hours 38 minutes. When does it arrive?"
     ),
     "25": chat("I left my umbrella on the train. Where can I get it?"),
-    "26": piped("What is the refund fee?\nChange it to 5.\n"),
+    "26": chat("What is the refund fee?", "Change it to 5.", approve=True),
     "27": chat("What is the support email?"),
 }
 

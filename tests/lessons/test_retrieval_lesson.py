@@ -3,14 +3,13 @@
 import json
 import os
 import re
-from types import SimpleNamespace
 
 from agent_lessons.exercises.scripted import Reply
-from agent_lessons.kit.documents.folder import Folder
-from agent_lessons.services.models.embedder import Embedder
+from agent_lessons.kit.documents.folder import Documents
+from agent_lessons.services.models.embedder import connect_embedder
 from harness import Terminal, imported, of_kind, posix_only, said, system_of
-from hypothesis import given, strategies
 import pytest
+from samples import UNSPACED, written
 
 FERRY = "When does the ferry leave Pier Three?"
 TOURS = """\
@@ -21,14 +20,6 @@ Pay 35 euros for each kayak.
 # Museum
 A ticket does not cost much.
 """
-UNSPACED = {
-    "渡轮几点开": "去海岛的渡轮每天中午从三号码头出发。",
-    "自行车多少钱": "在港口旁边可以租自行车、每天九欧元。",
-    "带狗有什么规定": "狗上火车必须戴嘴套、还要买半价票。",
-    "朝食は何時ですか": "ホテルの朝食は七時から九時までです。",
-    "ロッカーはどこ": "荷物のロッカーは一番ホームにあります。",
-    "ร้านอาหารปิดวันไหน": "ร้านอาหารปิดทุกวันจันทร์",
-}
 
 
 @pytest.fixture
@@ -36,6 +27,13 @@ def docs(course):
     course.write("docs/boats.md", "# Ferry\n\nThe ferry will leave Pier Three at noon.")
     course.write("docs/dogs.txt", "Dogs need a muzzle.")
     return course.folder / "docs"
+
+
+def indexed(folder, url, key):
+    lesson, settings = imported("17"), {"base_url": url, "api_key": key, "model": "any"}
+    index = lesson.Index(Documents(folder / "docs", lambda: settings, folder / "caches", print))
+    index.refresh()
+    return lesson, index
 
 
 def sent_passages(request):
@@ -50,7 +48,7 @@ def test_only_the_best_passages_are_sent_and_the_reply_names_them(course, server
     assert "muzzle" not in str(request)
     assert docs.parent.name not in str(request)
     assert result.out == "Reply 1.\n\nSources:\n\n    boats.md > Ferry\n"
-    assert "Read 2 files, and skipped none." in result.err
+    assert "Files: 2 read, 0 skipped" in result.err
     [search] = of_kind(server, "RETRIEVER")
     assert search.attributes["retrieval.documents.0.document.id"] == "boats.md > Ferry"
     assert search.attributes["retrieval.documents.0.document.content"] == passage
@@ -58,11 +56,13 @@ def test_only_the_best_passages_are_sent_and_the_reply_names_them(course, server
     assert [search.trace_id] == result.trace_ids
 
 
-def test_the_last_row_of_a_table_is_sent_with_its_header(course, server):
-    rows = "".join(f"{n},name{n},item{n}\n" for n in range(1000, 1019))
-    course.write("docs/orders.csv", f"id,customer,item\n{rows}7741,Zebedee,kettle\n")
-    course.run("17", "What did Zebedee buy?", flags=["--docs", "docs"])
-    [passage] = sent_passages(server.requests[0])
+def test_the_last_row_of_a_table_is_found_though_the_tables_vector_hardly_shows_it(
+    server, tmp_path
+):
+    rows = "".join(f"{n},name{n},item{n}\n" for n in range(1000, 1015))
+    written(tmp_path, {"docs/orders.csv": f"id,customer,item\n{rows}7741,Zebedee,kettle\n"})
+    lesson, index = indexed(tmp_path, f"{server.url}/v1", "none")
+    [passage] = lesson.choose(index.search("What did Zebedee buy?"))
     assert passage.startswith("orders.csv\n| id | customer | item |\n")
     assert passage.endswith("| 7741 | Zebedee | kettle |")
 
@@ -110,9 +110,8 @@ def test_a_failed_rewrite_is_not_searched_for(course, server, docs):
     assert "do not say" not in result.out
 
 
-@pytest.mark.parametrize("line", ["Who wrote Hamlet?", '" OR * NEAR(', "???"])
-def test_with_no_good_passage_our_code_answers(course, server, line):
-    result = course.run("17", line)
+def test_with_no_good_passage_our_code_answers(course, server):
+    result = course.run("17", "Who wrote Hamlet?")
     assert (result.out, result.status, server.requests) == ("The notes do not say.\n", 0, [])
     assert "no model call" in result.err
 
@@ -164,55 +163,10 @@ def test_passages_prints_them_and_calls_no_model(course, server, docs):
     assert (result.status, server.requests, server.embedded) == (0, [], [])
 
 
-@pytest.mark.parametrize(("name", "words"), [("missing", "is not a folder"), ("empty", "no text")])
-def test_a_wrong_folder_is_one_message(course, name, words):
+def test_a_folder_with_no_text_is_one_message(course):
     course.write("empty/blank.md", " \n")
-    result = course.run("17", FERRY, flags=["--docs", name])
-    assert (result.status, words in result.err.splitlines()[-1]) == (2, True)
-
-
-@pytest.fixture(scope="module")
-def cut():
-    """The lesson's rule, with a character for a token."""
-    lesson = imported("17")
-    lesson.folder = SimpleNamespace(count_tokens=len)
-    return lambda text: list(lesson.cut("a.md", text))
-
-
-def test_a_passage_knows_the_headings_above_it_and_a_comment_is_none(cut):
-    text = (
-        '# Ships\n<!-- draft -->\n<a name="top"></a>\n\n### <a id="x"></a> Ferry\nRun:\n'
-        "```sh\n# sail\ngo\n```\n## Kayak\nPaddle.\n## To do\n# Trains\nFast."
-    )
-    assert cut(text) == [
-        "a.md > Ships > Ferry\nRun:\n    # sail\n    go",
-        "a.md > Ships > Kayak\nPaddle.",
-        "a.md > Ships > To do",
-        "a.md > Trains\nFast.",
-    ]
-
-
-@pytest.mark.parametrize("margin", ["", "  "], ids=["alone", "in a list"])
-def test_every_piece_of_an_example_has_the_sentence_that_introduces_it(cut, margin):
-    code = "".join(f"{margin}step({n})\n" for n in range(60))
-    text = f"{margin and '- '}{'Some words. ' * 19}To sail:\n\n{margin}```\n{code}{margin}```"
-    examples = [passage for passage in cut(text) if "step(" in passage]
-    assert len(examples) > 1
-    assert all("To sail:\n    step(" in passage for passage in examples)
-
-
-def test_every_row_of_a_table_comes_with_its_header(cut):
-    rows = [f"| Tour {n} | {n + 100} |" for n in range(25)]
-    passages = cut("\n".join(["| Name   | Price |", "|---|---|", *rows]))
-    assert len(passages) > 1
-    assert all(passage.startswith("a.md\n| Name | Price |\n") for passage in passages)
-    assert [row for passage in passages for row in passage.split("\n")[2:]] == rows
-
-
-def test_paragraphs_share_a_passage_unless_a_file_has_no_sections(cut):
-    one, other = "A" * 70, "B" * 70
-    assert cut(f"Hi.\n\n{one}\n\n- x\n\n{other}") == [f"a.md\nHi.\n{one}\n- x", f"a.md\n{other}"]
-    assert cut(f"# X\n{one}\n\n{other}\n# Y\nz")[0] == f"a.md > X\n{one}\n{other}"
+    result = course.run("17", FERRY, flags=["--docs", "empty"])
+    assert (result.status, "no text" in result.err.splitlines()[-1]) == (2, True)
 
 
 def test_passages_fill_the_room_and_the_best_is_sent_whatever_its_size():
@@ -221,28 +175,6 @@ def test_passages_fill_the_room_and_the_best_is_sent_whatever_its_size():
     assert [passage[0] for passage in choose(ranked)] == ["a", "c"]
     assert len(choose([("a" * 3000, 0.5), ("b", 0.5)])) == 1
     assert len(choose([(letter, 0.5) for letter in "abcdefg"])) == 5
-
-
-MARKS = ["\n", "\n\n", " ", ". ", "。", "\n# ", "\n### ", "\n- ", "\n> ", "\n    ", "\n```\n"]
-MARKS += ["\n===\n", "\n|a|b|\n|-|-|\n", "|", "x" * 300, "y " * 100]
-
-
-@given(strategies.lists(strategies.sampled_from(MARKS), max_size=30))
-def test_cutting_loses_no_word_and_every_passage_fits(cut, marks):
-    words = [chr(0x4E00 + n) for n in range(len(marks))]
-    passages = cut("".join(word + mark for word, mark in zip(words, marks, strict=True)))
-    assert all(0 < len(passage) <= 250 for passage in passages)
-    assert [word for word in words if word not in "".join(passages)] == []
-
-
-def test_a_language_without_spaces_and_a_ligature_are_found_by_keyword(course):
-    notes = UNSPACED | {"fire": "The \ufb01re exit."}
-    for n, note in enumerate(notes.values()):
-        course.write(f"docs/{n}.txt", note)
-    lesson = imported("17")
-    lesson.folder = Folder(str(course.folder / "docs"), course.settings())
-    (index := lesson.Index()).refresh()
-    assert [index.by_keyword(question)[0] for question in notes] == list(range(len(notes)))
 
 
 @pytest.mark.slow
@@ -255,18 +187,13 @@ def test_the_real_embedding_model_downloads_and_finds_other_words(course, server
     assert result.out.startswith("The notes do not say.\n")
     assert "Dogs need a muzzle" in sent_passages(server.requests[-1])[0]
 
-    embedder = Embedder(course.settings())
-    assert embedder.count_tokens("a, b") == 3
-    long_ones = embedder(["한국어" * 200, "! " * 700, "a"])
-    assert (long_ones**2).sum(axis=1) == pytest.approx([1, 1, 1], abs=1e-4)
-
     for n, note in enumerate(UNSPACED.values()):
         course.write(f"docs/{n}.txt", note)
     rows = "".join(f"{1000 + n},Silva,lamp,{n}\n" for n in range(60))
     course.write("docs/orders.csv", f"id,customer,item,total\n{rows}7741,Zebedee,kettle,19\n")
-    lesson = imported("17")
-    lesson.folder = Folder(str(course.folder / "docs"), course.settings())
-    (index := lesson.Index()).refresh()
-    assert 128 < max(map(embedder.count_tokens, index.passages)) <= 254  # and two of its own
+    local = connect_embedder(course.settings())
+    lesson, index = indexed(course.folder, local.url, local.key)
+    too_long = index.documents.embed_all(["한국어" * 200, "! " * 700, "a"])
+    assert (too_long**2).sum(axis=1) == pytest.approx([1, 1, 1], abs=1e-4)
     for question, note in (UNSPACED | {"What did Zebedee buy?": "kettle"}).items():
         assert note in "".join(lesson.choose(index.search(question)))

@@ -16,6 +16,7 @@ from agent_lessons.chat import agno_events, commands, guards, interrupts
 from agent_lessons.chat.failures import explain
 from agent_lessons.chat.loop import Chat, running
 from agent_lessons.chat.read_ahead import start_reading, wait_for
+from agent_lessons.docstring import DATA
 from agent_lessons.kit.agents import arun_to_end, run_to_end
 from agent_lessons.kit.errors import UsageError
 from agent_lessons.kit.history import take_back
@@ -34,7 +35,7 @@ from agent_lessons.text import one_line, storable
 from filelock import FileLock
 
 if TYPE_CHECKING:
-    from agent_lessons.kit.documents.folder import Folder
+    from agent_lessons.kit.documents.folder import Documents
     from agno.agent import Agent
     from agno.db.base import BaseDb
     from agno.team import Team
@@ -207,11 +208,12 @@ class Lesson:
         turn = current_turn()
         return turn is not None and guards.approved(turn, tool, dict(arguments or {}))
 
-    def documents(self, folder: str | None = None) -> "Folder":
+    def documents(self, folder: str | None = None) -> "Documents":
         """A folder of documents or code. With none, the course's travel notes."""
-        from agent_lessons.kit.documents.folder import Folder
+        from agent_lessons.kit.documents.folder import Documents
 
-        return Folder(folder, self._settings)
+        path = DATA / "notes" if folder is None else folder
+        return Documents(path, self.embedder_settings, self.folder / "indexes", show_step)
 
     def searched(self, passages: Sequence[str]) -> None:
         """Tell /why how this turn ranked every passage, the best first."""
@@ -220,11 +222,9 @@ class Lesson:
 
     def embedder_settings(self) -> dict[str, str]:
         """The `base_url`, `api_key` and `model` of a server of vectors. Ours starts if need be."""
-        from agent_lessons.services.models import local_model, model_files
+        from agent_lessons.services.models import embedder
 
-        server = self._settings.embedder or local_model.ensure_running(
-            self._settings, model_files.embedding_model(self._settings)
-        )
+        server = embedder.connect_embedder(self._settings)
         return {"base_url": server.url, "api_key": server.key, "model": server.model_id}
 
     @property

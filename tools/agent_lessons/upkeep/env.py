@@ -10,7 +10,7 @@ from agent_lessons.debugger.watch import reach
 from agent_lessons.kit.errors import UsageError
 from agent_lessons.services import phoenix
 from agent_lessons.services.models import local_model
-from agent_lessons.services.models.embedder import Embedder
+from agent_lessons.services.models.embedder import connect_embedder
 from agent_lessons.settings import Api, Endpoint, Settings, quoting
 from agent_lessons.settings.course import course_settings
 from agent_lessons.text import redacted
@@ -28,7 +28,7 @@ def print_settings(syntax: str, embeddings: bool) -> int:
     if "openai" not in settings.endpoints:  # as for `lessons up`
         variables = _local(settings) | variables
     if embeddings:
-        embedder = Embedder(settings).connect()
+        embedder = connect_embedder(settings)
         variables |= _named("EMBEDDING", embedder)
         if redacted(embedder.url) != embedder.url:
             withheld.append("EMBEDDING_BASE_URL")

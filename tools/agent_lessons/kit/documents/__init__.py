@@ -1,1 +1,1 @@
-"""What lesson 17 leaves to the course: reading a folder, and keeping its vectors."""
+"""A folder of documents as passages: reading, cutting, and the cache of their vectors."""
