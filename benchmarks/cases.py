@@ -1,11 +1,10 @@
 """The conversations that quality.py has with each lesson, and how their replies are scored.
 
-The cases are model-written. The held-out ones are run once, and none is changed or swapped after.
+The cases are model-written. No held-out one is changed, swapped or tuned on.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from pathlib import Path
 import re
 import tomllib
@@ -48,7 +47,7 @@ class Case:
     agents: Sequence[str] = ()  # exactly these agents made the last turn's calls
     file: str = ""  # the text of task.py, for a line that names it
 
-    def misses(self, turns: Sequence[Turn]) -> list[str]:
+    def misses(self, turns: Sequence[Turn], booked: Sequence[str] = ()) -> list[str]:
         """The names of the checks that fail. With none, the case is right."""
         last = turns[-1]
         before = "\n".join(turn.reply for turn in turns[:-1])
@@ -65,7 +64,7 @@ class Case:
             "calls": not self.calls or found(self.calls, _tool_calls([last])),
             "never_calls": not found(self.never_calls, _tool_calls([last])),
             "used": all(found(pattern, _tool_calls(turns)) for pattern in self.used),
-            "booked": self.booked is None or sorted(self.booked) == sorted(_booked(turns)),
+            "booked": self.booked is None or sorted(self.booked) == sorted(booked),
             "forgets": not found(self.forgets, prompt),
             "agents": not self.agents or set(self.agents) == {call.agent for call in last.calls},
         }
@@ -89,14 +88,3 @@ def _tool_calls(turns: Sequence[Turn]) -> str:
     return "\n".join(
         made for turn in turns for call in turn.calls for made in call.reply.tool_calls
     )
-
-
-def _booked(turns: Sequence[Turn]) -> list[str]:
-    """A call that failed, or was refused, is followed by a step that says so."""
-    cities = []
-    for turn in turns:
-        for step, following in pairwise(turn.steps):
-            call = re.fullmatch(r'book_ticket\(city="(.*)"\)', step.text)
-            if call and (step.label, following.label) == ("Tool", "Result"):
-                cities.append(call[1].title())
-    return cities

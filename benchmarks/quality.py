@@ -30,6 +30,7 @@ from agent_lessons.kit.errors import LessonError
 from agent_lessons.record.record import Turn
 from agent_lessons.services import endpoint
 from agent_lessons.settings import load_settings, make_folder
+from agent_lessons.storage.connection import connect
 from agent_lessons.storage.log import TurnLog
 from agent_lessons.terminal.json_lines import Orders
 from cases import SETS, Case, load
@@ -42,6 +43,8 @@ CLEARED_BY: dict[str, list[str]] = {
 }
 BASELINE = "09"
 CASES_A_PROCESS = 4  # with --jobs, so that one long lesson does not keep the rest waiting
+
+Conversation = tuple[Case, list[Turn], list[str]]  # the last is what was booked
 
 
 @dataclass(frozen=True)
@@ -67,7 +70,7 @@ def for_baseline(case: Case) -> Case:
     return replace(case, lines=case.lines[-1:], earlier=(), agents=())
 
 
-def conversations(number: str, cases: Sequence[Case]) -> Iterator[tuple[Case, list[Turn]]]:
+def conversations(number: str, cases: Sequence[Case]) -> Iterator[Conversation]:
     with Server() as collector, TemporaryDirectory() as folder:
         environment = os.environ | {
             "LESSONS_DATABASE_URL": f"sqlite:///{folder}/lessons.db",
@@ -75,7 +78,17 @@ def conversations(number: str, cases: Sequence[Case]) -> Iterator[tuple[Case, li
         }
         with Path(folder, "stderr.txt").open("wb") as stderr:
             talk = over_http if number == "22" else by_pipe
-            yield from talk(catalog.original(number), cases, environment, stderr)
+            for case, turns in talk(catalog.original(number), cases, environment, stderr):
+                yield case, turns, take_bookings(environment["LESSONS_DATABASE_URL"])
+
+
+def take_bookings(database: str) -> list[str]:
+    """A city for each ticket in the ledger, which is then empty for the next case."""
+    with connect(replace(load_settings(), database_url=database)) as connection:
+        if not connection.has_table("ticket_ledger"):
+            return []
+        rows = connection.execute("DELETE FROM ticket_ledger RETURNING city, tickets").fetchall()
+    return [city for city, tickets in rows for _ in range(tickets)]
 
 
 def by_pipe(
@@ -139,7 +152,7 @@ def measure(job: tuple[Sequence[Case], bool], model: str, log: Log, show: bool) 
     setup = f"{model} {key_of(catalog.original(number).path.read_text('utf-8'))}"
     left = [c for c in cases if not (saved := log.get(c, is_baseline)) or saved.setup != setup]
     talks = conversations(number, [for_baseline(case) if is_baseline else case for case in left])
-    for case, (asked, turns) in zip(left, talks, strict=True):
+    for case, (asked, turns, booked) in zip(left, talks, strict=True):
         name = f"{case.lesson}{' baseline' if is_baseline else ''} ({case.kind})"
         if failed := [turn for turn in turns if turn.calls and turn.calls[-1].failed]:
             console.complain(f"{name} is not scored, since the server failed. {failed[0].error}")
@@ -150,7 +163,7 @@ def measure(job: tuple[Sequence[Case], bool], model: str, log: Log, show: bool) 
             kind=case.kind,
             is_baseline=is_baseline,
             setup=setup,
-            misses=asked.misses(turns),
+            misses=asked.misses(turns, booked),
             transcript=transcript(turns),
             calls=len(turns[-1].calls),
         )
@@ -209,6 +222,7 @@ def main() -> None:
     parser.add_argument("--log", type=Path, help="save results here, and resume from it")
     parser.add_argument("--show", action="store_true", help="print every conversation")
     parser.add_argument("--table", action="store_true", help="print what is saved, and run nothing")
+    parser.add_argument("--no-baseline", action="store_true", help="run only the lessons")
     parser.add_argument("--jobs", type=int, default=1, help="how many processes to run at once")
     options = parser.parse_args()
     if options.jobs < 1:
@@ -231,7 +245,8 @@ def main() -> None:
             size = CASES_A_PROCESS if options.jobs > 1 else len(cases)
             with ThreadPool(options.jobs) as pool:
                 each = partial(measure, model=model, log=log, show=options.show)
-                list(pool.imap(each, jobs_for(cases, size, baseline=is_held_out)))
+                baseline = is_held_out and not options.no_baseline
+                list(pool.imap(each, jobs_for(cases, size, baseline)))
         print_tables(cases, log)
         if missing := sum(not log.get(case, is_baseline=False) for case in cases):
             raise LessonError(f"{missing} of {len(cases)} cases have no result. Run them again.")

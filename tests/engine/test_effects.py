@@ -31,7 +31,7 @@ def lesson_file(request):
 
 def break_after_the_booking(course, server, lesson_file, fault):
     """Returns the turn, if the lesson lived to finish it."""
-    is_over = threading.Event()
+    is_over, lesson = threading.Event(), course.driven(lesson_file, *SESSION, approve=True)
 
     def respond(request):
         if fault in SIGNALS:
@@ -42,9 +42,8 @@ def break_after_the_booking(course, server, lesson_file, fault):
     server.script.append(BOOK)
     server.respond = respond
     try:
-        with course.driven(lesson_file, *SESSION, approve=True) as lesson:
-            with suppress(LessonStoppedError):
-                return lesson.say(ASK)
+        with suppress(LessonStoppedError), lesson:
+            return lesson.say(ASK)
     finally:
         is_over.set()
 

@@ -231,7 +231,7 @@ def test_a_write_that_fails_outside_a_turn_is_named(course):
     with start(__file__, stores=True) as lesson:
         with lesson.db.db_engine.begin() as connection:
             connection.exec_driver_sql(
-                "CREATE TRIGGER no BEFORE INSERT ON lessons_runs BEGIN SELECT RAISE(FAIL, 'x'); END"
+                "CREATE TRIGGER no BEFORE INSERT ON agno_runs BEGIN SELECT RAISE(FAIL, 'x'); END"
             )
         Agent(model=OpenAIChat(id="m"), db=lesson.db).run("hi")
     """

@@ -8,27 +8,9 @@ from agent_lessons.catalog import PACKAGE
 
 # Each room may import only those before it.
 ROOMS = [
-    "kit",
-    "dialects",
-    "text",
-    "console",
-    "patches",
-    "docstring",
-    "catalog",
-    "settings",
-    "record",
-    "storage",
-    "services",
-    "tracing",
-    "terminal",
-    "chat",
-    "debugger",
-    "exercises",
-    "projects",
-    "upkeep",
-    "lesson",
-    "startup",
-    "cli",
+    *("kit", "dialects", "text", "console", "patches", "docstring", "catalog", "settings"),
+    *("record", "storage", "services", "tracing", "terminal", "chat", "debugger"),
+    *("projects", "upkeep", "exercises", "lesson", "startup", "cli"),
 ]
 FILES = {
     ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): path

@@ -6,6 +6,7 @@ from typing import Any
 from agent_lessons.record.events import Approval
 from agent_lessons.record.open_turn import OpenTurn, current_turn, written_call
 from agent_lessons.record.record import Json
+from agent_lessons.text import one_line
 from agent_lessons.tracing.llm_span import KIND
 from opentelemetry import trace
 
@@ -37,8 +38,10 @@ def approved(turn: OpenTurn, tool: str, arguments: Json) -> bool:
     with _tracer.start_as_current_span("approval", attributes=attributes) as span:
         # A tool that asks from inside has done nothing yet, whatever ends the question.
         asking, turn.tools_running = turn.tools_running, {}
+        turn.notes.append(not_run := f"{one_line(call, 100)} was not run.")
         turn.emit(approval := Approval(tool, arguments))
         turn.stop_if_failed()
+        turn.notes.remove(not_run)
         turn.tools_running = asking if approval.allowed else {}
         span.set_attribute("output.value", "approved" if approval.allowed else "refused")
         span.set_status(trace.StatusCode.OK)
