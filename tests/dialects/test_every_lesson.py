@@ -93,6 +93,9 @@ def test_it_answers(course, server, request, provider, lesson, flag, needs_phoen
         program = warm.python("phoenix.client") if needs_phoenix else warm.python()
         stdin = "".join(f"{line}\n" for line in lines)
         result = course.python(lesson.path, *flags, stdin=stdin, program=program)
+        if (lesson.number, provider) == ("24", "Ollama"):
+            assert (result.status, "This model cannot think" in result.err) == (1, True)
+            return
         assert (result.status, bool(result.out.strip())) == (0, True), result.err
 
     if flag == "--passages":  # it prints them, and leaves

@@ -121,3 +121,8 @@ def test_a_model_that_was_not_pulled_is_named_in_ollamas_words(ollama, lesson, a
     result = ollama.run(lesson, "hi", **{f"{api}_MODEL_ID": "absent"})
     assert "model 'absent' not found" in result.err
     assert (result.status, f"{api}_MODEL_ID" in result.err) == (1, True)
+
+
+def test_a_model_that_cannot_think_is_named(ollama):
+    result = ollama.run("24", "Reply with only: OK")
+    assert (result.status, "This model cannot think" in result.err) == (1, True)

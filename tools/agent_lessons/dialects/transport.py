@@ -82,7 +82,8 @@ def _outgoing(exchange: Exchange) -> Any:
 def _incoming(response: Any, exchange: Exchange) -> Any:
     parts = {"request": response.request, "extensions": response.extensions}
     if response.is_success:
-        parts["stream"] = _stream_class(type(response))(response, exchange)
+        client = type(response).__module__.partition(".")[0]
+        parts["stream"] = _stream_class(client)(response, exchange)
     else:
         parts["content"] = exchange.refusal
         exchange.close()
@@ -96,9 +97,9 @@ def _headers(message: Any) -> list[tuple[bytes, bytes]]:
 
 
 @cache
-def _stream_class(response_class: type) -> type:
+def _stream_class(client: str) -> type:
     """Each client takes only a subclass of its own streams."""
-    http = sys.modules[response_class.__module__.partition(".")[0]]
+    http = sys.modules[client]
     return type("Stream", (_Stream, http.SyncByteStream, http.AsyncByteStream), {})
 
 
