@@ -67,6 +67,9 @@ def __getattr__(name: str) -> Any:
     was_on = gc.isenabled()
     gc.disable()
     try:
+        if name == "model_settings":  # it is for Agno, which the lesson is about to import anyway
+            for library in ("agno.agent", "agno.models.openai.like"):
+                import_module(library)
         return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
     finally:
         if was_on:

@@ -13,7 +13,6 @@ from agent_lessons.kit.errors import LessonError
 from agent_lessons.services import phoenix
 from agent_lessons.services.phoenix_api import PhoenixApi, PhoenixUnreachableError
 from agent_lessons.settings import Settings
-from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.sdk.trace import ReadableSpan
 
 MAX_HELD_BYTES = 50_000_000
@@ -104,6 +103,9 @@ class Delivery:
                 self._may_restart, self._problem = False, ""
 
     def _encode(self) -> None:
+        # Imported on this thread, so that the first reply does not wait for protobuf.
+        from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
+
         while self._fresh:
             batch = [
                 self._fresh.popleft() for _ in range(min(len(self._fresh), _SPANS_PER_REQUEST))
