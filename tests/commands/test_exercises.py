@@ -2,6 +2,7 @@
 
 import ast
 from contextlib import nullcontext
+import sys
 import tomllib
 
 from agent_lessons import catalog
@@ -11,6 +12,7 @@ from agent_lessons.exercises.tasks import EXERCISES
 from agent_lessons.kit.errors import LessonError
 from harness import ROOT, path_of
 import pytest
+import warm
 
 LESSONS = [lesson.number for lesson in catalog.originals()[1:]]
 ANSWERS = answers()
@@ -61,9 +63,10 @@ def test_solution_still_shows_the_edit_when_the_lesson_was_changed(tmp_path, mon
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("forking")
 @pytest.mark.parametrize(("lesson", "kind"), [(n, kind) for n in LESSONS for kind in attempts(n)])
-def test_only_the_right_answer_passes(tmp_path, lesson, kind):
+def test_only_the_right_answer_passes(tmp_path, monkeypatch, lesson, kind):
+    forking = warm.python("phoenix.client") if lesson == "16" else warm.python()
+    monkeypatch.setattr(sys, "executable", forking)
     (file := tmp_path / "answer.py").write_text(attempt_at(lesson, kind), encoding="utf-8")
     refused = nullcontext() if kind == "right" else pytest.raises(trial.MismatchError)
     with trial.trial_of(file) as attempt, refused:

@@ -37,6 +37,11 @@ def test_a_project_takes_30_to_80_lines_and_each_rule_has_a_wrong_answer(name):
     assert {words.partition(".")[0] for words, *_ in ATTEMPTS[name]["wrong"].values()} == rules
 
 
+def test_every_attempt_still_fits_its_answer():
+    for name, slip in WRONG:
+        assert edited(SOLVED[name], ATTEMPTS[name]["wrong"][slip][1:]), (name, slip)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", GIVEN)
 def test_it_fails_as_given_and_two_different_answers_pass(tmp_path, name):

@@ -62,20 +62,19 @@ def _chosen_by_the_user(trial: Trial) -> None:
 
 @exercise(
     "26",
-    "Private keys are kept in files that end in .pem. Keep every tool away from them, in any "
-    "letter case.",
-    "A file's text can reach the model in more than one way. One function guards them all.",
+    "An agent that is told to make the tests pass may change the tests. Have replace refuse any "
+    'file whose name starts with "test_", even if the user would allow it. Reading still works.',
+    "The model writes the path, and there are many ways to write one. Look at the file's own name.",
 )
-def _no_keys(trial: Trial) -> None:
-    files = {"site.pem": "key 111", "old/SITE.PEM": "key 222", "pem.txt": "key 333"}
-    script = [
-        tool_call("read_file", path="site.pem"),
-        tool_call("read_file", path="old/SITE.PEM"),
-        tool_call("search", words="key"),
-    ]
-    sent = trial.run("Look", script=script, flags=["--project", _folder_with(trial, files)])
-    keys = re.findall(r"key \d+", "\n".join(sent.chat(4)))
-    expect("the keys that were sent", ["key 333"], keys)
+def _tests_stay(trial: Trial) -> None:
+    paths = ["test_a.py", "./test_b.py", "tests/test_c.py", "latest_fares.py", "test_data/fares.py"]
+    folder = _folder_with(trial, dict.fromkeys(paths, "fare = 27"))
+    edits = [tool_call("replace", path=path, old="27", new="0") for path in paths]
+    script = [tool_call("read_file", path="test_a.py"), *edits]
+    sent = trial.run("Make them pass", script=script, flags=["--project", folder], approve=True)
+    edited = [path for path in paths if Path(folder, path).read_text("utf-8") != "fare = 27"]
+    expect("the files that were edited", paths[3:], edited)
+    expect_in("the result of reading test_a.py", "fare = 27", sent.last(2))
 
 
 @exercise(

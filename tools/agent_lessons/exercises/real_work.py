@@ -86,14 +86,16 @@ def _every_failure(trial: Trial) -> None:
 
 @exercise(
     "22",
-    "With the key, any caller can delete anyone's session. Refuse every DELETE request, with 405.",
-    "gate() sees each request before AgentOS does.",
+    "Let users delete a session of their own, with DELETE /sessions/NAME?user_id=USER.",
+    "read_session() is a route to copy, and db.delete_session() takes a session's stored id.",
 )
-def _no_deleting(trial: Trial) -> None:
+def _deleting(trial: Trial) -> None:
+    statuses = {("ada", "first"): 404, ("ada", "second"): 200, ("bo", "first"): 200}
     with trial.served() as served:
-        run = served.say("Hello", "ada", "first")
-        expect("the reply to a POST", "Reply 1.", run.get("content"))
-        for path in (f"/sessions/{run['session_id']}", "/memories/1"):
-            expect(f"the status of DELETE {path}", 405, served.http.delete(path).status_code)
-        listed = served.http.get(served.runs, params={"session_id": run["session_id"]})
-        expect("the status of a GET of the session's runs", 200, listed.status_code)
+        *_, bos = [served.say("Hello", user, name).get("session_id") for user, name in statuses]
+        for name in ("first", bos):
+            served.http.delete(f"/sessions/{name}", params={"user_id": "ada"})
+        for (user, name), status in statuses.items():
+            found = served.http.get(f"/sessions/{name}/runs", params={"user_id": user}).status_code
+            what = f"a GET of {user}'s {name} session, after ada deletes her first, and tries bo's"
+            expect(what, status, found)

@@ -133,8 +133,13 @@ def _new_tool(trial: Trial) -> None:
 )
 def _new_field(trial: Trial) -> None:
     def book(travel_class: str) -> Sent:
-        booking = {"city": "Faro", "travellers": 1, "day": None, "travel_class": travel_class}
-        return trial.run("To Faro", script=[json.dumps({"kind": "travel", "booking": booking})])
+        def respond(request: Json) -> str:
+            booking = {"city": "Faro", "travellers": 1, "day": None}
+            if "travel_class" in str(request.get("response_format")):
+                booking["travel_class"] = travel_class
+            return json.dumps({"kind": "travel", "booking": booking})
+
+        return trial.run("To Faro", respond=respond)
 
     form = book("first").request(1).get("response_format", {}).get("json_schema", {})
     types = {"Booking": {}} | form.get("schema", {}).get("$defs", {})
