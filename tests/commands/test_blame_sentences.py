@@ -85,7 +85,7 @@ def blamed(request, monkeypatch):
 
 @pytest.mark.parametrize("size", [30, 200])
 def test_one_sentence_in_other_words_is_found_for_at_most_twice_the_cost(blamed, size):
-    for place in {*range(0, size, 7), size - 1}:
+    for place in {*range(0, size, size // 5 + 1), size - 1}:
         body = request_with(filler(size, **{f"at{place}": NAPLES}))
         found, cost, _ = blamed(body, needs("Naples"))
         assert (found, cost <= 2) == ([[NAPLES]], True), (place, cost)

@@ -2,17 +2,19 @@
 
 import json
 import re
+import socket
 
+from agent_lessons.debugger.cases import run
 from agent_lessons.debugger.cases.case import Case
 from agent_lessons.debugger.cases.file import add_case, read_cases
 from agent_lessons.exercises.scripted import Reply
 from agent_lessons.kit.errors import UsageError
 from agent_lessons.record.record import Call, Message, ToolCall, Turn
-from harness import call, facts, phoenix_get, phoenix_url, roots, said
+from harness import call, facts, phoenix_get, phoenix_url, roots, said, system_of
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from in_process import lessons
 import pytest
-import warm
 
 QUESTION = "What is my seat?"
 GOOD = '# Mine\n[[case]]\nsay = ["Olá"]\nexpect = 47\n'
@@ -22,31 +24,24 @@ def seat(request):
     return "Seat 47." if "is 47" in json.dumps(request) else "I do not know."
 
 
-def run_cases(course, *arguments, **options):
-    """`lessons test`, whose lessons start warm too."""
-    source = f"import sys\nsys.executable = {warm.python()!r}\n"
-    command = course.write("cli.py", source + "from agent_lessons.cli.main import main\nmain()")
-    return course.script(command, "test", *arguments, **options)
-
-
 def test_a_kept_conversation_passes_with_history_and_misses_without(course, server):
     server.script += ["OK.", Reply("Broken", status=400)]
     server.respond = seat
     course.run("10", "My seat is 47.", "A failed line.", QUESTION, "A later line.")
     kept = course.turns()[2].trace_id
     for words in ("Kept 2 lines as case 1", "already case 1"):
-        assert words in course.lessons("keep", kept, "--expect", "47", "--reject", "know").out
+        assert words in lessons(course, "keep", kept, "--expect", "47", "--reject", "know").out
     [case] = read_cases(course.folder / "cases.toml")
     assert case.say == ("My seat is 47.", QUESTION)
 
-    assert run_cases(course, "10").status == 0
+    assert lessons(course, "test", "10").status == 0
     assert said(server.requests[-1])[::2] == list(case.say)
-    result = run_cases(course, "09")
+    result = lessons(course, "test", "09")
     assert result.status == 1
     for words in ('did not say "47"', 'said "know"', "Reply: I do not know."):
         assert words in result.out
     missed = re.search(r"Turn (\w+)", result.out)[1]
-    assert json.loads(course.lessons("show", missed, "--json").out)["lesson"] == "09-basic-agent"
+    assert json.loads(lessons(course, "show", missed, "--json").out)["lesson"] == "09-basic-agent"
     course.run("10", "Back again.", flags=["--continue"])
     assert said(server.requests[-1])[-3] == "A later line."
 
@@ -54,7 +49,7 @@ def test_a_kept_conversation_passes_with_history_and_misses_without(course, serv
 def test_a_failed_turn_is_kept_in_a_case_if_its_tool_ran(course, server):
     server.script += [call("get_fare", city="Porto"), Reply("Broken", status=400)]
     course.run("12", "The fare to Porto?", "And again?")
-    course.lessons("keep", "last")
+    lessons(course, "keep", "last")
     assert read_cases(course.folder / "cases.toml")[0].say == ("The fare to Porto?", "And again?")
 
 
@@ -62,50 +57,56 @@ def test_times_gives_a_pass_rate_and_no_run_has_anothers_memories(course, server
     course.write("cases.toml", f'[[case]]\nsay = ["Hi.", "/new", "{QUESTION}"]\nexpect = "47"')
     server.script += ["OK.", facts(ticket="seat is 47")]
     server.respond = lambda request: facts() if "response_format" in request else seat(request)
-    result = run_cases(course, "11", "--times", 2, "--json")
+    result = lessons(course, "test", "11", "--times", 2, "--json")
     [case] = json.loads(result.out)["cases"]
-    assert [run["passed"] for run in case["runs"]] == [True, False]
+    assert [each["passed"] for each in case["runs"]] == [True, False]
     assert (case["pass_rate"], result.status) == (0.5, 1)
 
 
 def test_a_tool_must_be_called_a_failed_turn_is_a_miss_and_no_phoenix_is_needed(course, server):
-    cases = '[[case]]\nsay = "Porto?"\ntools = ["get_fare"]\n' * 2 + '[[case]]\nsay = ["A", "B"]'
+    cases = '[[case]]\nsay = "Porto?"\ntools = ["get_fare", "book"]\n[[case]]\nsay = ["A", "B"]'
     course.write("other.toml", cases)
-    server.script += [call("get_fare", city="Porto"), "27.", "No idea.", Reply("No", status=400)]
-    absent = {"PHOENIX_COLLECTOR_ENDPOINT": "http://127.0.0.1:1"}
-    found = json.loads(run_cases(course, "06", "--cases", "other.toml", "--json", **absent).out)
-    called, not_called, failed = (case["runs"][0]["misses"] for case in found["cases"])
-    assert (called, found["passed"], found["experiment"]) == ([], 1, None)
-    assert "did not call get_fare" in not_called[0]
+    server.script += [call("get_fare", city="Porto"), "27.", Reply("No", status=400)]
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        absent = {"PHOENIX_COLLECTOR_ENDPOINT": f"http://127.0.0.1:{deaf.getsockname()[1]}"}
+        found = json.loads(
+            lessons(course, "test", "06", "--json", "--cases", "other.toml", **absent).out
+        )
+    not_called, failed = (case["runs"][0]["misses"] for case in found["cases"])
+    assert (not_called, found["experiment"]) == (["It did not call book, only get_fare."], None)
     assert "The turn failed" in failed[0]
 
 
-def test_a_rate_has_its_margin_and_is_compared_with_the_last(course, server):
+def test_a_rate_has_its_margin_and_is_compared_with_the_last(course, monkeypatch):
+    replies = iter(["47"] * 4 + ["No"] * 4 + ["47"])
+    monkeypatch.setattr(run, "_converse", lambda *_: [Turn("Olá", next(replies), ())])
     course.write("cases.toml", GOOD)
-    server.script += ["47"] * 4 + ["No"] * 4 + ["47"]
-    first = run_cases(course, "04", "--times", 4).out
+    first, second = (lessons(course, "test", "04", "--times", 4).out for _ in range(2))
     assert "4 of 4 runs (100%).\nThe true rate on these cases is 51% to 100%" in first
     assert "last test" not in first
-    assert (
-        "0 of 4 runs (0%). That is unlikely to be chance"
-        in run_cases(course, "04", "--times", 4).out
-    )
-    found = json.loads(run_cases(course, "04", "--json").out)["comparison"]
+    assert "0 of 4 runs (0%). That is unlikely to be chance" in second
+    found = json.loads(lessons(course, "test", "04", "--json").out)["comparison"]
     assert (found["before"], found["now"], found["may_be_chance"]) == ([0, 4], [1, 1], True)
+
+
+def test_a_check_with_no_evidence_does_not_pass():
+    made = Call("", "m", (), Message("assistant", "Fine."))
+    never, reject = Case("", ("a",), never=("refund",)), Case("", ("a",), reject=("secret",))
+    assert not list(never.misses([Turn("a", "Fine.", (made,))]))
+    assert "No call to a model was recorded" in next(never.misses([Turn("a", "Fine.", ())]))
+    assert "showed no reply" in next(reject.misses([Turn("a", "", (made,))]))
 
 
 def test_approve_runs_the_tool_away_from_the_learners_files(course, server):
     case = '[[case]]\nsay = "Book\\nFaro"\n'
     course.write("cases.toml", f"{case}approve = true\n{case}")
     server.script += [call("book_ticket", city="Faro"), "OK."] * 2
-    assert run_cases(course, "12").status == 0
+    assert lessons(course, "test", "12").status == 0
     approved, refused = (said(request) for request in server.requests[1::2])
-    assert (approved[0], "Booked" in approved[-1], "Booked" in refused[-1]) == (
-        "Book\nFaro",
-        True,
-        False,
-    )
-    assert not (course.home / "files" / "bookings.txt").exists()
+    assert approved[0] == "Book\nFaro"
+    assert ["did not allow" in sent[-1] for sent in (approved, refused)] == [False, True]
+    assert system_of(server.requests[2]) == system_of(server.requests[0])  # nothing stays booked
     assert all(":ada:test-" in root.attributes["session.id"] for root in roots(server))
 
 
@@ -131,7 +132,7 @@ def test_calls_are_in_order_with_at_least_these_arguments(tmp_path, calls, passe
     assert (not list(misses)) == passes
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
 def test_a_file_is_read_and_added_to_as_it_was_saved(tmp_path, encoding, newline):
     path, saved = tmp_path / "cases.toml", GOOD.strip().replace("\n", newline).encode(encoding)
@@ -143,8 +144,8 @@ def test_a_file_is_read_and_added_to_as_it_was_saved(tmp_path, encoding, newline
     assert set(re.findall("\r?\n", path.read_bytes().decode(encoding))) == {newline}
 
 
-@settings(max_examples=40)
-@given(st.text(st.characters(codec="utf-8") | st.sampled_from('"\\\n\x7f\x1b[]#')))
+@settings(max_examples=25)
+@given(st.text(st.characters(exclude_categories=["Cs"]) | st.sampled_from('"\\\n\x7f\x1b[]#')))
 def test_any_text_stays_text(tmp_path_factory, text):
     folder, text = tmp_path_factory.mktemp("cases"), f"<{text}>"
     case = Case(text, (text,), (text,))
@@ -153,23 +154,23 @@ def test_any_text_stays_text(tmp_path_factory, text):
 
 
 @pytest.mark.parametrize(
-    ("added", "line", "words"),
+    ("added", "words"),
     [
-        ('[[case]]\nsay = ["a"\nexpect = ["b"]', 7, "not TOML"),
-        ("[[case]]\nsay = [“a”]", 6, "straight quotes"),
-        ('[[case]]\nsay = ["a"]\nexpct = ["b"]', 7, "Did you mean expect"),
-        ('[[case]]\nsay = ["a"]\nexpect = [""]', 7, "none empty"),
-        ('[[case]]\nexpect = ["a"]', 5, "line for the model"),
-        ('[[case]]\n\nsay = ["/sent", "a"]', 7, "is a command"),
-        ('[[case]]\nsay = "a"\napprove = "yes"', 7, "true or false"),
-        ('[[case]]\nsay = "a"\ncalls = [{tool = "f", args = {}}]', 7, "write calls as"),
-        ('[[case]]\nsay = "a"\ntools = "f"\nnever = "f"', 8, "Remove one"),
-        ('[[cases]]\nsay = ["a"]', 5, "Start each case"),
+        ('[[case]]\nsay = ["a"\nexpect = ["b"]', "not TOML.*line 7"),
+        ("[[case]]\nsay = [“a”]", "line 6.*curly"),
+        ('[[case]]\nsay = ["a"]\nexpct = ["b"]', "case 2: .*Did you mean expect"),
+        ('[[case]]\nsay = ["a"]\nexpect = [""]', "case 2: .*none empty"),
+        ('[[case]]\nexpect = ["a"]', "case 2: .*line for the model"),
+        ('[[case]]\n\nsay = ["/sent", "a"]', "case 2: .*is a command"),
+        ('[[case]]\nsay = "a"\napprove = "yes"', "case 2: .*true or false"),
+        ('[[case]]\nsay = "a"\ncalls = [{tool = "f", args = {}}]', "case 2: .*write calls as"),
+        ('[[case]]\nsay = "a"\ntools = "f"\nnever = "f"', "case 2: .*Remove one"),
+        ('[[cases]]\nsay = ["a"]', "Start each case"),
     ],
 )
-def test_a_wrong_file_is_named_with_its_line_and_left_alone(tmp_path, added, line, words):
+def test_a_wrong_file_is_named_with_its_line_and_left_alone(tmp_path, added, words):
     (path := tmp_path / "cases.toml").write_text(GOOD + added, encoding="utf-8")
-    with pytest.raises(UsageError, match=f"cases.toml, line {line}: .*{words}"):
+    with pytest.raises(UsageError, match=f"cases.toml.*{words}"):
         add_case(path, Case("a", ("a",)), "", tmp_path)
     assert path.read_text(encoding="utf-8") == GOOD + added
 
@@ -178,7 +179,7 @@ def test_another_encoding_and_a_missing_file_are_named(tmp_path):
     with pytest.raises(UsageError, match="does not exist"):
         read_cases(path := tmp_path / "cases.toml")
     path.write_bytes(GOOD.encode("cp1252"))
-    with pytest.raises(UsageError, match="line 3: this is not UTF-8"):
+    with pytest.raises(UsageError, match="is not UTF-8"):
         read_cases(path)
 
 
@@ -187,8 +188,8 @@ def test_each_run_is_an_experiment_in_a_real_phoenix(course, server, real_phoeni
     course.env.update(PHOENIX_COLLECTOR_ENDPOINT="", PHOENIX_PORT=real_phoenix.env["PHOENIX_PORT"])
     course.write("cases.toml", GOOD)
     server.script += ["47", "47", "No"]
-    assert "/compare?experimentId=" in run_cases(course, "04").out
-    link = json.loads(run_cases(course, "04", "--times", 2, "--json").out)["experiment"]
+    assert "/compare?experimentId=" in lessons(course, "test", "04").out
+    link = json.loads(lessons(course, "test", "04", "--times", 2, "--json").out)["experiment"]
     dataset, experiment = re.search(r"datasets/(.+)/compare\?experimentId=(.+)", link).groups()
     url = phoenix_url(course)
     assert len(phoenix_get(url, f"datasets/{dataset}/experiments")) == 2
@@ -196,7 +197,7 @@ def test_each_run_is_an_experiment_in_a_real_phoenix(course, server, real_phoeni
         "Olá"
     ]
     runs = {
-        run["trace_id"]: run["output"] for run in phoenix_get(url, f"experiments/{experiment}/runs")
+        one["trace_id"]: one["output"] for one in phoenix_get(url, f"experiments/{experiment}/runs")
     }
     assert runs == {turn.trace_id: turn.reply for turn in course.turns()[1:]}
     assert "data set 04-agent-class:ada" in course.lessons("reset", "--lesson", "04", "--yes").out

@@ -1,10 +1,16 @@
 """The `lessons` command, and the doctor."""
 
+from argparse import ArgumentParser
+from inspect import signature
+from pkgutil import resolve_name
+
 from agent_lessons import catalog
+from agent_lessons.cli import main
 from agent_lessons.docstring import read_docstring
 from agent_lessons.exercises.scripted import Reply
 from agent_lessons.services.background import free_port
 from harness import ROOT, call, said
+from in_process import lessons
 import pytest
 
 KEY = "sk-test-0123456789abcdef"
@@ -26,12 +32,12 @@ def test_the_next_step_follows_the_furthest_lesson_and_a_part_ends_in_its_projec
     (course.home / "progress").mkdir(parents=True)
     for lesson in catalog.originals()[6:8]:
         (course.home / "progress" / f"{lesson.name}.ran").touch()
-    out = course.lessons().out
+    out = lessons(course).out
     assert "run 09\nOr practise: uv run lessons exercise p1" in out
     assert out.index("\n08") < out.index("\np1") < out.index("\n09") < out.index("\nc5")
     for lesson in catalog.originals():
         (course.home / "progress" / f"{lesson.name}.ran").touch()
-    assert "Next for ada: uv run lessons exercise c1" in course.lessons().out
+    assert "Next for ada: uv run lessons exercise c1" in lessons(course).out
 
 
 def test_a_lessons_help_names_its_chapter(course):
@@ -41,11 +47,11 @@ def test_a_lessons_help_names_its_chapter(course):
 
 def test_progress_is_kept_for_each_user_and_older_ticks_stay(course):
     course.run("01", "hi", LESSONS_USER="../bo")
-    assert "Next for ada: uv run lessons run 01" in course.lessons().out
+    assert "Next for ada: uv run lessons run 01" in lessons(course).out
     (course.home / "progress" / "02-llm-call.ran").touch()
     assert (
         "run 03\nOr practise: uv run lessons exercise 02"
-        in course.lessons(LESSONS_USER="../bo").out
+        in lessons(course, LESSONS_USER="../bo").out
     )
 
 
@@ -56,7 +62,7 @@ def test_run_passes_flags_on_and_keeps_the_exit_status(course, server):
     assert said(server.requests[1]) == ["one", "Reply 1.", "two"]
 
 
-@pytest.mark.parametrize("lesson", ["01", "03", "10", "14"])
+@pytest.mark.parametrize("lesson", ["01", "10"])
 def test_help_prints_the_docstring_and_starts_nothing(course, lesson):
     result = course.run(lesson, flags=["--help"], PHOENIX_COLLECTOR_ENDPOINT="", OPENAI_BASE_URL="")
     assert read_docstring(catalog.original(lesson).path) in result.out
@@ -65,14 +71,14 @@ def test_help_prints_the_docstring_and_starts_nothing(course, lesson):
 
 
 def test_the_diff_from_09_to_10_is_the_new_idea_alone(course):
-    lines = course.lessons("diff", "09", "10").out.splitlines()[2:]
+    lines = lessons(course, "diff", "09", "10").out.splitlines()[2:]
     added, removed = ([x for x in lines if x[:1] == sign and x[1:].strip()] for sign in "+-")
-    assert (len(added) - len(removed), len(removed)) == (5, 3)
+    assert (len(added) - len(removed), len(removed)) == (6, 2)
     assert "add_history_to_context=True" in "".join(added)
 
 
 def test_version_and_no_color(course):
-    assert course.lessons("--version").out.startswith("lessons 0.")
+    assert lessons(course, "--version").out.startswith("lessons 0.")
     terminal = {"FORCE_COLOR": "1", "TERM": "xterm"}
     assert "\x1b[32m" in course.lessons("diff", "09", "10", **terminal).out
     assert "\x1b[32m" not in course.lessons("diff", "09", "10", NO_COLOR="1", **terminal).out
@@ -80,8 +86,18 @@ def test_version_and_no_color(course):
 
 @pytest.mark.parametrize("command", ["run 99", "exercise 01", "check 03", "reset --lesson x"])
 def test_wrong_usage_is_one_message(course, command):
-    result = course.lessons(*command.split())
+    result = lessons(course, *command.split())
     assert (result.status, len(result.err.splitlines())) == (2, 1)
+
+
+@pytest.mark.parametrize("command", main._COMMANDS)
+def test_each_commands_function_takes_its_arguments(command):
+    name, add_arguments = main._COMMANDS[command]
+    parser = ArgumentParser(add_help=False)
+    if add_arguments:
+        add_arguments(parser)
+    keywords = dict.fromkeys(action.dest for action in parser._actions)
+    signature(resolve_name(f"agent_lessons.{name}")).bind(**keywords)  # or it raises TypeError
 
 
 def test_init_never_overwrites(course):

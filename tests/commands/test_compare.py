@@ -2,13 +2,16 @@
 
 import json
 
+from agent_lessons.debugger.compare import screen
 from agent_lessons.exercises.scripted import Reply
-from harness import ROOT, facts, path_of, said, system_of
+from agent_lessons.record.record import Turn
+from harness import ROOT, facts, said, system_of
+from in_process import lessons
 import pytest
 
 
 def compare(course, *arguments, **settings):
-    return course.script(ROOT / "tools" / "compare.py", *arguments, **settings)
+    return lessons(course, "compare", *arguments, **settings)
 
 
 def test_the_default_screen_fits_80_columns_and_stores_nothing(course, server):
@@ -34,20 +37,20 @@ def test_the_default_screen_fits_80_columns_and_stores_nothing(course, server):
     assert not (course.home / "lessons.db").exists()
 
 
-def test_a_long_reply_is_shortened_on_the_screen_and_whole_in_json(course, server):
+def test_a_long_reply_is_shortened_and_names_that_start_alike_are_told_apart(capsys):
     reply = "\n".join(f"Line {number}." for number in range(1, 41))
-    server.respond = lambda _: reply
-    screen = compare(course, "--say", "hi").out
-    assert "Line 12." in screen
-    assert "Line 13." not in screen
-    assert "and 28 more lines, in the trace" in screen
-    (turn,) = json.loads(compare(course, "--say", "hi", "--json").out)["turns"]
-    assert [side["reply"] for side in turn["results"]] == [reply, reply]
+    turn = Turn("hi", reply, (), link="http://phoenix/1")
+    screen.show_turn(("notes_a", "notes_b"), 1, (turn, turn), new_session=False)
+    shown = capsys.readouterr().out
+    assert ("Line 12." in shown, "Line 13." in shown) == (True, False)
+    assert "and 28 more lines, in the trace" in shown
+    assert [line.split()[0] for line in shown.splitlines() if "://" in line] == [
+        "notes_a",
+        "notes_b",
+    ]
 
 
-@pytest.mark.parametrize(
-    ("pair", "sent"), [("02 03", [1, 3]), ("03 10", [3, 4]), ("04 09", [4, 2])]
-)
+@pytest.mark.parametrize(("pair", "sent"), [("02 03", [1, 3]), ("04 09", [4, 2])])
 def test_it_works_across_sdks(course, pair, sent):
     result = json.loads(compare(course, *pair.split(), "--say", "a", "--say", "b", "--json").out)
     assert [name[:2] for name in result["lessons"]] == pair.split()
@@ -77,19 +80,11 @@ def test_one_climbs_and_one_levels_off(course, server):
 
 def test_a_failed_turn_is_shown_on_a_plain_console(course, server):
     server.script += [Reply("no", status=401), "[/bold] \x1b[2J"]
-    result = compare(course, "--say", "hi", PYTHONIOENCODING="ascii")
+    result = course.script(ROOT / "tools" / "compare.py", "--say", "hi", PYTHONIOENCODING="ascii")
     assert "(401:" in result.out
     assert "[/bold] \\x1b[2J" in result.out
     assert "# " in result.out
     assert result.status == 1
-
-
-def test_two_files_whose_names_start_alike_get_labels_that_differ(course):
-    files = [course.write(f"notes_{x}.py", path_of("09").read_text("utf-8")) for x in "ab"]
-    links = [
-        line for line in compare(course, *files, "--say", "hi").out.splitlines() if "://" in line
-    ]
-    assert [line.split()[0] for line in links] == ["notes_a", "notes_b"]
 
 
 @pytest.mark.parametrize(

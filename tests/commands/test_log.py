@@ -11,13 +11,14 @@ from agent_lessons.record.bodies import call_of
 from agent_lessons.record.record import Turn
 from agent_lessons.storage.log import TurnLog
 from harness import call, said
+from in_process import lessons
 import pytest
 
 BLANK = Turn("hi", "Hello.", (), time="2026-01-02T03:04:05+00:00", lesson="l", user="ada")
 
 
 def listed(course, *arguments, **settings):
-    return json.loads(course.lessons("log", "--json", *arguments, **settings).out)
+    return json.loads(lessons(course, "log", "--json", *arguments, **settings).out)
 
 
 def test_every_turn_is_listed_failed_ones_too_and_reset_clears_them(stored, server):
@@ -33,7 +34,7 @@ def test_every_turn_is_listed_failed_ones_too_and_reset_clears_them(stored, serv
     assert listed(stored, "porto") == [oldest]
     assert listed(stored, "%") == listed(stored, "--session", "trip") == [newest]
     assert listed(stored, "--lesson", "09", "--limit", "1") == [failed]
-    screen = stored.lessons("log", COLUMNS="80").out
+    screen = lessons(stored, "log", COLUMNS="80").out
     assert screen.index("session trip") < screen.index("[sure]") < screen.index("09-basic-agent")
 
     assert "3 logged turns" in stored.lessons("reset", "--yes").out
@@ -47,7 +48,7 @@ def test_on_a_shared_database_a_learner_sees_their_own_turns(course, postgres):
     course.run("09", "theirs", LESSONS_USER="bo")
     assert [turn["said"] for turn in listed(course)] == ["mine"]
     assert [turn["said"] for turn in listed(course, "--user", "bo")] == ["theirs"]
-    assert "You> mine" in course.lessons("show", "last").out
+    assert "You> mine" in lessons(course, "show", "last").out
 
 
 def test_show_is_sent_or_raw_for_any_saved_turn(course, server):
@@ -57,12 +58,12 @@ def test_show_is_sent_or_raw_for_any_saved_turn(course, server):
     assert "Request 2 of 2" in result.err
     assert "which cannot be seen" in result.err
 
-    shown = course.lessons("show", result.trace_ids[0][:6]).out
+    shown = lessons(course, "show", result.trace_ids[0][:6]).out
     assert "wrote the reply" in shown.split("Request 2 of 2")[1]
     assert "Result: One ticket to Porto costs 27 euros." in shown
     assert "\x1b" not in shown
-    assert json.dumps(server.requests[2], indent=2) in course.lessons("show", "last", "--raw").out
-    record = json.loads(course.lessons("show", result.trace_ids[0], "--json").out)
+    assert json.dumps(server.requests[2], indent=2) in lessons(course, "show", "last", "--raw").out
+    record = json.loads(lessons(course, "show", result.trace_ids[0], "--json").out)
     assert [made["request"] for made in record["calls"]] == server.requests[:2]
 
 

@@ -3,12 +3,17 @@
 import json
 import os
 import textwrap
+from types import SimpleNamespace
 
+from agent_lessons.debugger.watch import reach
+from agent_lessons.debugger.watch.watched_turn import NO_LINE
 from agent_lessons.exercises.scripted import Reply
+from agent_lessons.services import endpoint
 from agent_lessons.services.models import local_model
-from agent_lessons.settings import load_settings
+from agent_lessons.settings import Endpoint, load_settings
 from agent_lessons.storage.log import TurnLog
-from harness import call, of_kind, path_of, roots, said
+from harness import call, of_kind, roots, said
+from in_process import lessons
 import pytest
 
 OPENAI = """
@@ -102,13 +107,13 @@ def test_each_library_is_recorded_sync_and_async_streamed_or_not(course, server,
     assert result.out.splitlines() == [f"Reply {n}." for n in range(1, 10)]
     saved = turns()
     assert [(t.said, t.reply, t.error, t.notes, t.reply_call) for t in saved] == [
-        (str(n), f"Reply {n}.", "", (), 1) for n in range(1, 10)
+        (str(n), f"Reply {n}.", "", (NO_LINE,), 1) for n in range(1, 10)
     ]
     assert [turn.calls[0].request for turn in saved] == server.requests
     assert [span.trace_id for span in of_kind(server, "LLM")] == [t.trace_id for t in saved]
     assert {span.project for span in server.spans} == {"tutorial"}
     assert "Recorded 9 turns" in result.err
-    assert "Reply 9." in course.lessons("show", "last").out
+    assert "Reply 9." in lessons(course, "show", "last").out
 
 
 def test_a_tool_loop_is_one_turn_also_among_threads(course, server, turns):
@@ -152,13 +157,28 @@ def test_an_agno_run_is_one_turn_and_one_trace(course, server, turns):
 
 
 def test_a_workflow_a_memory_and_a_pause_do_not_split_a_turn(course, server, turns):
-    server.script += ["Draft.", "Final.", call("get_fare", city="Faro"), "Booked.", "Hi.", "Hi."]
+    server.script += ["Draft.", "Final."] * 4 + [
+        "Led.",
+        call("get_fare", city="Faro"),
+        "Booked.",
+        "Hi.",
+        "Hi.",
+    ]
     watch(
         course,
         AGNO,
         """
         from agno.workflow import Parallel, Step, Workflow
-        Workflow(steps=[Parallel(Step(agent=agent)), Step("b", agent=agent)]).run("Write")
+        nameless = Workflow(steps=[Parallel(Step(agent=agent)), Step("b", agent=agent)])
+        nameless.run("Write")
+        list(nameless.run("Write", stream=True))
+        async def main():
+            await nameless.arun("Write")
+            [event async for event in nameless.arun("Write", stream=True)]
+        asyncio.run(main())
+        assert nameless.name is None
+        from agno.team import Team
+        Team(members=[agent], model=agent.model).run("Lead")
         agent.tools = [tool(requires_confirmation=True)(get_fare)]
         paused = agent.run("Book")
         paused.active_requirements[0].confirm()
@@ -167,7 +187,8 @@ def test_a_workflow_a_memory_and_a_pause_do_not_split_a_turn(course, server, tur
         """,
     )
     assert [(turn.said, turn.reply, len(turn.calls)) for turn in turns()] == [
-        ("Write", "Final.", 2),
+        *[("Write", "Final.", 2)] * 4,
+        ("Lead", "Led.", 1),
         ("Book", "Booked.", 2),
         ("I am tall", "Hi.", 2),
     ]
@@ -242,7 +263,7 @@ def test_nothing_is_mended_retries_are_one_turn_and_a_key_stays_out(course, serv
     retried, refused, unread = turns()
     assert ([made.failed for made in retried.calls], retried.error) == ([True, False], "")
     assert "refused the key" in refused.error
-    assert unread.notes == ("The script did not read the reply to its end.",)
+    assert unread.notes == (NO_LINE, "The script did not read the reply to its end.")
     assert key not in f"{refused}{[span.source for span in server.spans]}"
 
 
@@ -284,13 +305,17 @@ for line in "cd":
     assert turns()[0].calls[0].local
 
 
-def test_a_lesson_is_recorded_once(course, server, turns):
-    assert course.lessons("watch", path_of("09"), stdin="hello\n").out == "Reply 1.\n"
-    assert (len(turns()), len(of_kind(server, "LLM"))) == (1, 1)
+def test_the_settings_that_lessons_env_printed_get_no_false_note(course, monkeypatch):
+    started = SimpleNamespace(last_started=lambda: SimpleNamespace(key="the-local-key"))
+    monkeypatch.setattr(reach, "started_services", lambda _: [started])
+    course.env["OPENAI_API_KEY"] = "the-local-key"
+    settings = reach.with_ours_recognised(course.settings())
+    local = Endpoint("", "the-local-key", "small")
+    assert endpoint.describe(settings, "openai", local) == "small, running on this machine"
 
 
 def test_a_missing_file_is_named_before_anything_starts(course):
-    result = course.lessons("watch", "nowhere.py")
+    result = lessons(course, "watch", "nowhere.py")
     assert (result.status, "nowhere.py does not exist" in result.err) == (2, True)
     assert not course.home.exists()
 
@@ -306,6 +331,7 @@ def test_a_lesson_is_recorded_once_however_it_imports_the_course(course, server,
     for module in ("agent_lessons", "ours"):
         watch(course, f"import {module} as al", chat, stdin=f"{module}\n")
     assert [turn.said for turn in turns()] == ["agent_lessons", "ours"]
+    assert len({span.span_id for span in roots(server)}) == 2
 
 
 def test_nothing_is_dropped_between_a_scripts_separate_conversations(course, server, turns):

@@ -1,23 +1,27 @@
 """/why gives one verdict, with its evidence, claims no more than is proved, and calls no model."""
 
+from dataclasses import replace
 import json
 
 from agent_lessons.exercises.scripted import Reply
-from agent_lessons.record.why import find
+from agent_lessons.record.bodies import call_of
+from agent_lessons.record.record import Message, ToolCall, Turn
+from agent_lessons.record.why import find, why
 from harness import call, facts
 import pytest
 
 WITH_A_PRE_HOOK = """
-    from agent_lessons import OpenAIChat, model_id, start
+    from agent_lessons import model_settings, start
     from agno.agent import Agent
+    from agno.models.openai.like import OpenAILike
     from openinference.instrumentation.agno import AgnoInstrumentor
 
     with start(__file__, stores=True) as lesson:
         AgnoInstrumentor().instrument()
-        checker = Agent(name="Checker", model=OpenAIChat(id=model_id()))
+        checker = Agent(name="Checker", model=OpenAILike(**model_settings()))
         agent = Agent(
             name="Assistant",
-            model=OpenAIChat(id=model_id()),
+            model=OpenAILike(**model_settings()),
             db=lesson.db,
             session_id=lesson.session_id,
             add_history_to_context=True,
@@ -45,16 +49,26 @@ def test_never_said_not_sent_and_only_in_the_question(course, server):
     assert len(server.requests) == 2
 
 
-@pytest.mark.parametrize("sent", ["{line} Be brief.", "Question: {line}", "A\\n{line}\\nB"])
-def test_a_word_of_the_question_was_never_said_though_the_lesson_adds_to_the_line(course, sent):
-    source = f"""
-    from agent_lessons import OpenAIChat, start
-    from agno.agent import Agent
-    with start(__file__) as lesson:
-        lesson.chat(lambda line: Agent(model=OpenAIChat(id="m")).run(f"{sent}").content)
-    """
-    result = course.run(course.write("mine.py", source), "What is my seat?", "/why seat")
-    assert verdicts(result)[0].startswith("Never said. Except in the question itself")
+def answered(said, sent, *calls, **request):
+    messages = [{"role": "user", "content": sent}]
+    made = call_of({"messages": messages, **request}, "")
+    asks = replace(made, reply=Message("assistant", "", tuple(map(ToolCall, calls))))
+    return Turn(said, "No idea.", (asks, made), reply_call=2)
+
+
+@pytest.mark.parametrize("sent", ["{} Be brief.", "Question: {}", "A\n{}\nB"])
+def test_a_word_of_the_question_was_never_said_though_the_lesson_adds_to_the_line(sent):
+    verdict = why("seat", answered("My seat?", sent.format("My seat?")), [], memories=False)
+    assert (verdict.name, verdict.reason[:22]) == ("never said", "Except in the question")
+
+
+@pytest.mark.parametrize("shape", [dict, lambda **named: {"type": "function", "function": named}])
+def test_a_tool_that_was_offered_and_not_called_is_named(shape):
+    tools = [shape(name="get_fare"), shape(name="get_time")]
+    verdict = why("27", answered("Fare?", "Fare?", "get_time({})", tools=tools), [], False)
+    assert verdict.reason.endswith("It was offered get_fare, and did not call it.")
+    assert "give it a tool" not in verdict.advice
+    assert "give it a tool" in why("27", answered("Fare?", "Fare?"), [], False).advice
 
 
 def test_it_works_in_a_lesson_with_its_own_loop(course):
@@ -106,7 +120,7 @@ def test_a_failed_turn_proves_nothing_and_is_never_replayed(course, server):
     server.script.append(Reply("boom", status=400))
     assert verdicts(course.run("10", "Seat 47", "/why 47", "Seat?", "/why 47")) == [
         "Cannot tell. The last turn failed, so no request wrote a reply.",
-        "Not sent. That turn failed, and is replayed only if a tool had run in it.",
+        "Not sent. That turn failed, so it was left out of the history.",
     ]
 
 

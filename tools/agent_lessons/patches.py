@@ -16,16 +16,6 @@ PATCHES: Mapping[str, list[str]] = {
         "threading:Thread.start",
         "concurrent.futures.thread:ThreadPoolExecutor.submit",
     ],
-    "a run begins": [
-        f"agno.{kind.lower()}.{kind.lower()}:{kind}.{method}"
-        for kind in ("Agent", "Team", "Workflow")
-        for method in ("run", "arun")
-    ],
-    "a run goes on": [
-        f"agno.{kind.lower()}.{kind.lower()}:{kind}.{method}"
-        for kind in ("Agent", "Team", "Workflow")
-        for method in ("continue_run", "acontinue_run")
-    ],
     "the instrumentor traces only some model classes": [
         "openinference.instrumentation.agno:find_model_subclasses"
     ],
@@ -37,6 +27,15 @@ PATCHES: Mapping[str, list[str]] = {
     "watch sees a script's own provider": ["opentelemetry.sdk.trace:TracerProvider.__init__"],
     "watch sees each span start": ["opentelemetry.sdk.trace:Span.start"],
     "watch sees each span end": ["opentelemetry.sdk.trace:Span.end"],
+    "watch sees an agent's first run": [
+        "agno.agent.agent:Agent.initialize_agent",
+        "agno.team.team:Team.initialize_team",
+    ],
+    "watch makes a workflow's run one turn": [
+        "agno.workflow.workflow:Workflow.run",
+        "agno.workflow.workflow:Workflow.arun",
+    ],
+    "a script under test stays off other machines": PATCHED,
     "a script under test stays off database servers": [
         "sqlalchemy.engine.default:DefaultDialect.connect",
         "psycopg:connect",

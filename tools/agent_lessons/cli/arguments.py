@@ -34,6 +34,7 @@ def compare(parser: ArgumentParser) -> None:
     parser.add_argument("names", nargs="*", metavar="A B", help="numbers or files (09 10)")
     does = "a turn, in place of A's Try turns (/new starts a new session)"
     _repeated(parser, "--say", "TEXT", does, str)
+    _allow(parser)
     _json(parser, "the whole record")
 
 
@@ -93,6 +94,7 @@ def keep(parser: ArgumentParser) -> None:
 def test(parser: ArgumentParser) -> None:
     parser.add_argument("name", metavar="FILE", help="a lesson's number, or a file")
     parser.add_argument("--times", type=_positive, default=1, metavar="K", help="run each K times")
+    _allow(parser)
     _json(parser, "the results")
     _cases(parser)
 
@@ -142,6 +144,10 @@ def _on_a_call(parser: ArgumentParser) -> None:
     _on_a_turn(parser)
     does = "which of the turn's calls (the one that wrote the reply)"
     parser.add_argument("--call", type=_positive, metavar="N", help=does)
+
+
+def _allow(parser: ArgumentParser) -> None:
+    _repeated(parser, "--allow", "HOST", "let its code reach this machine, for real", _words)
 
 
 def _cases(parser: ArgumentParser) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 import json
 import os
 from pathlib import Path
@@ -27,6 +28,7 @@ TIME_TO_START = 3600  # it may download a model, or index a folder
 TIME_TO_ANSWER = 1800
 TIME_TO_END = 30
 _TURN = TypeAdapter(Turn)
+_warn_once = cache(console.warn)  # however many runs meet the same trouble
 
 
 class OverTimeError(LessonError):
@@ -149,13 +151,14 @@ class DrivenLesson:
         cwd: Path | None = None,
         under: Sequence[str] = (),
     ) -> None:
-        """`under` is what runs the file, if it does not use `start`."""
+        """`under` is a program that runs the file, and its own arguments."""
         environment = {**(os.environ if environment is None else environment)}
         environment |= (orders or Orders()).as_environment()
         self._path, self._command = path, [*under, str(path), *arguments]
         self._options: dict[str, Any] = {"env": environment, "stderr": stderr, "cwd": cwd}
         self._child: Child | None = None
         self.time_to_answer = TIME_TO_ANSWER
+        self.statuses: list[int] = []  # with which the file has ended, each time that it was run
 
     @property
     def process(self) -> subprocess.Popen[bytes] | None:
@@ -198,7 +201,7 @@ class DrivenLesson:
         if child:
             with child, suppress(OverTimeError):
                 child.allow(0 if at_once else TIME_TO_END)
-                child.wait()
+                self.statuses.append(child.wait())
 
     def _until_ready(self, child: Child) -> Turn | None:
         turn = None
@@ -210,6 +213,8 @@ class DrivenLesson:
                     turn = _TURN.validate_python(record)
                 case {"allow": seconds}:
                     child.allow(seconds)
+                case {"warn": problem}:
+                    _warn_once(problem)
                 case {"ended": _} if turn:  # a script that answers once is started for each line
                     self.close()
                     return turn

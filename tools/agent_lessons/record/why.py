@@ -85,7 +85,19 @@ def why(
         if find(call.reply.text, wanted):
             reason += " The model brought it up by itself."
     advice = "If the agent should know more, tell it, or give it a tool that can look it up."
+    if unused := ", ".join(_tools_not_called(turn)):
+        reason += f" It was offered {unused}, and did not call {'them' if ',' in unused else 'it'}."
+        advice = "If a tool has the fact, say when to call it, in its description or instructions."
     return Verdict("never said", reason, advice, told)
+
+
+def _tools_not_called(turn: Turn) -> list[str]:
+    """The record has no result of theirs, so it cannot say whether one has the fact."""
+    calls = turn.calls[: turn.reply_call]
+    called = {made.name for call in calls for made in call.reply.tool_calls}
+    requests = (bodies.as_chat_completion(call.request) for call in calls)
+    offered = (tool["function"]["name"] for sent in requests for tool in sent.get("tools") or [])
+    return [name for name in dict.fromkeys(offered) if name and name not in called]
 
 
 def why_not_retrieved(wanted: str, turn: Turn, ranking: Sequence[str]) -> Verdict | None:
@@ -97,7 +109,9 @@ def why_not_retrieved(wanted: str, turn: Turn, ranking: Sequence[str]) -> Verdic
     for rank, passage in enumerate(ranking, 1):
         if find(passage, wanted):
             reason = f"It is in the index, at rank {rank:,} of {len(ranking):,}, and was not sent."
-            advice = "Ask in the document's words, send more passages, or lower the threshold."
+            advice = (
+                "/sent shows what was chosen. Mend the ranking, or ask in the document's words."
+            )
             return Verdict("not retrieved", reason, advice, (_excerpt(passage, wanted),))
     reason = f"None of the {count(len(ranking), 'passage')} in the index has it."
     return Verdict("in no document", reason, "Add it to a document, or try another word for it.")
@@ -140,7 +154,7 @@ def _sent(wanted: str, turn: Turn, call: Call, where: str, evidence: tuple[str, 
 
 def _why_not_sent(saying: Saying, call: Call, memories: bool) -> tuple[str, str]:
     if saying.place == "a failed turn":
-        return "That turn failed, and is replayed only if a tool had run in it.", "Say it again."
+        return "That turn failed, so it was left out of the history.", "Say it again."
     if saying.place == "a memory":
         if memories:
             return "It is a memory now, but was not one when the request was sent.", "Ask again."

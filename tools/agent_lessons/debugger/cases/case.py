@@ -33,8 +33,10 @@ class Case:
         if last.error:
             yield f"The turn failed: {last.error}"
             return
-        if not (last.calls or last.reply.strip()):
-            yield "There was no reply, and no call to a model, before the next line was read."
+        if not last.reply.strip():
+            yield "It showed no reply. A script's reply is what it prints to standard output."
+        if self.never and not any(turn.calls for turn in turns):
+            yield "No call to a model was recorded, so nothing shows which tools it asked for."
         yield from (f'It did not say "{t}".' for t in self.expect if not says(last.reply, t))
         yield from (f'It said "{t}".' for t in self.reject if says(last.reply, t))
         called = tools_called(last)

@@ -1,7 +1,6 @@
 """Logs a run of the cases as a Phoenix experiment, if Phoenix is there."""
 
 from datetime import datetime, timedelta
-import itertools
 import json
 
 from agent_lessons import console
@@ -27,13 +26,8 @@ def log_experiment(settings: Settings, lesson: str, results: list[Result]) -> st
 def _log(api: PhoenixApi, name: str, results: list[Result]) -> str:
     cases = [result.case for result in results]
     # Phoenix shows an example by its id, and lines it up across experiments by that.
-    ids: list[str] = []
-    for case in cases:
-        key = shown = redacted(storable(case.name))
-        numbers = itertools.count(2)
-        while key in ids:
-            key = f"{shown} ({next(numbers)})"
-        ids.append(key)
+    names = [redacted(storable(case.name)) for case in cases]
+    ids = [f"{key} ({n + 1})" if key in names[:n] else key for n, key in enumerate(names)]
     checks = ("expect", "reject", "tools", "calls", "never")
     upload = {
         "action": "update",

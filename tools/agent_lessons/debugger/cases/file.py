@@ -1,11 +1,9 @@
 """Reads cases.toml, and adds to its end, so that a person's comments and layout stay."""
 
-import codecs
-from dataclasses import dataclass, fields
+from dataclasses import fields
 import difflib
 import json
 from pathlib import Path
-import re
 import tomllib
 from typing import Any
 
@@ -17,7 +15,6 @@ from agent_lessons.text import one_line, printable
 from filelock import FileLock
 
 _KEYS = [field.name for field in fields(Case)]
-_HEADER = re.compile(r"\s*\[\[\s*[\"']?case[\"']?\s*\]\]")
 _WIDTH = 100
 _OPENING = """\
 # Cases for `lessons test FILE`. Edit them as you like.
@@ -31,30 +28,8 @@ _OPENING = """\
 """
 
 
-@dataclass(frozen=True)
-class _Source:
-    path: Path
-    text: str
-    encoding: str  # without the mark at the start of the file
-
-    def wrong(self, line: int, problem: str) -> UsageError:
-        return UsageError(f"{self.path}, line {line}: {problem}")
-
-    def line_of(self, case: int | None, key: str = "") -> int:
-        """tomllib keeps no positions, so look for the key under that case's header."""
-        lines = self.text.split("\n")
-        headers = [number for number, line in enumerate(lines) if _HEADER.match(line)]
-        start, end = 0, len(lines)
-        if case is not None and case < len(headers):
-            start, end = [*headers, end][case : case + 2]
-        setting = re.compile(rf"[\s\[\"']*(case\.)?{re.escape(key)}[\s\"']*[=\].]")
-        found = (number for number in range(start, end) if key and setting.match(lines[number]))
-        return next(found, start) + 1
-
-
 def read_cases(path: Path) -> list[Case]:
-    cases = _parsed(_read(path)) if path.exists() else []
-    if not cases:
+    if not (cases := _parsed(path, _read(path))):
         problem = "has no case in it" if path.exists() else "does not exist"
         raise UsageError(f"{path} {problem}. Add one with `lessons keep last --expect TEXT`.")
     return cases
@@ -63,21 +38,20 @@ def read_cases(path: Path) -> list[Case]:
 def add_case(path: Path, case: Case, comment: str, locks: Path) -> tuple[int, bool]:
     """Returns the case's number, and whether it is new."""
     with FileLock(locks / "cases.lock"):
-        source = _read(path) if path.exists() else _Source(path, "", "utf-8")
-        cases = _parsed(source)
+        text = _read(path)
+        cases = _parsed(path, text)
         for number, known in enumerate(cases, 1):
             if vars(known) | {"name": ""} == vars(case) | {"name": ""}:
                 return number, False
-        before = "" if source.text.endswith("\n") else "\n" if source.text else _OPENING
+        before = "" if text.endswith("\n") else "\n" if text else _OPENING
         added = f"{before}\n# {one_line(printable(comment), _WIDTH)}\n{_written(case)}"
-        added = added.replace("\n", "\r\n") if "\r\n" in source.text else added
+        added = added.replace("\n", "\r\n") if "\r\n" in text else added
         try:
-            tomllib.loads(source.text + added)
+            tomllib.loads(text + added)
         except tomllib.TOMLDecodeError:
-            problem = "to add to this file, give each case a [[case]] line of its own."
-            raise source.wrong(source.line_of(None, "case"), problem) from None
+            raise UsageError(f"To add to {path}, give each case a [[case]] line.") from None
         with path.open("ab", buffering=0) as file:
-            size, data = file.tell(), added.encode(source.encoding)
+            size, data = file.tell(), added.encode()
             try:
                 while data:
                     data = data[file.write(data) :]
@@ -87,69 +61,53 @@ def add_case(path: Path, case: Case, comment: str, locks: Path) -> tuple[int, bo
     return len(cases) + 1, True
 
 
-def _read(path: Path) -> _Source:
+def _read(path: Path) -> str:
     if path.is_dir():
         raise UsageError(f"{path} is a folder. Give --cases a file, such as {path / 'cases.toml'}.")
-    data = path.read_bytes()
-    # Windows PowerShell's > writes UTF-16.
-    marks = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
-    encoding = marks.get(data[:2], "utf-8")
     try:
-        return _Source(path, data.decode(encoding).removeprefix("\ufeff"), encoding)
-    except UnicodeDecodeError as error:
-        line = data[: error.start].count(b"\n") + 1
-        raise UsageError(
-            f"{path}, line {line}: this is not UTF-8 text. Save it as UTF-8."
-        ) from None
+        return path.read_bytes().decode("utf-8-sig") if path.exists() else ""
+    except UnicodeDecodeError:
+        raise UsageError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
 
 
-def _parsed(source: _Source) -> list[Case]:
+def _parsed(path: Path, text: str) -> list[Case]:
     try:
-        tables = tomllib.loads(source.text)
+        tables = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        problem, _, place = str(error).rpartition(" (at ")
-        lines, found = source.text.rstrip().split("\n"), re.match(r"line (\d+)", place)
-        number = min(int(found[1]), len(lines)) if found else len(lines)
-        advice = "Correct it: look for a missing quote, comma or bracket."
-        if re.search("[“”]", lines[number - 1]):
-            advice = 'Use straight quotes ("), not curly ones.'
-        shown = one_line(lines[number - 1], 70)
-        raise source.wrong(number, f"this is not TOML ({problem}). {advice}\n  {shown}") from None
+        advice = "Look there for a missing comma or bracket, or a missing or curly quote."
+        raise UsageError(f"{path} is not TOML: {error}. {advice}") from None
     for key, value in tables.items():
         if key != "case" or not isinstance(value, list) or any(type(v) is not dict for v in value):
-            problem = f"{key} is not in a case. Start each case with the line [[case]]."
-            raise source.wrong(source.line_of(None, key), problem)
-    return [_case(source, index, table) for index, table in enumerate(tables.get("case", []))]
-
-
-def _case(source: _Source, index: int, table: dict[str, Any]) -> Case:
-    def wrong(key: str, problem: str) -> UsageError:
-        return source.wrong(source.line_of(index, key), problem)
-
-    values: dict[str, Any] = {}
-    for key, value in table.items():
-        if key not in _KEYS:
-            close = difflib.get_close_matches(key.lower(), _KEYS, 1)
-            advice = f"Did you mean {close[0]}?" if close else f"Use {', '.join(_KEYS)}."
-            raise wrong(key, f"a case has no {key}. {advice}")
+            raise UsageError(f"{path}: {key} is not in a case. Start each case with [[case]].")
+    cases = []
+    for number, table in enumerate(tables.get("case", []), 1):
         try:
-            values[key] = _value(key, value)
+            cases.append(_case(table))
         except ValueError as error:
-            raise wrong(key, str(error)) from None
+            raise UsageError(f"{path}, case {number}: {error}") from None
+    return cases
+
+
+def _case(table: dict[str, Any]) -> Case:
+    values = {key: _value(key, value) for key, value in table.items()}
     lines = values.get("say", ())
     if not lines or lines[-1] == NEW_SESSION:
-        raise wrong("say", 'a case has to end with a line for the model, as in say = ["Hello"].')
+        raise ValueError('a case has to end with a line for the model, as in say = ["Hello"].')
     for line in lines:
         if line != NEW_SESSION and is_command(line):
-            raise wrong("say", f'"{line}" is a command, and would not reach the model. Remove it.')
+            raise ValueError(f'"{line}" is a command, and would not reach the model. Remove it.')
     name = " ".join(values.pop("name", ())) or one_line(lines[-1], 60)
     case = Case(name, **values)
     if both := {*case.tools, *(call["tool"] for call in case.calls)}.intersection(case.never):
-        raise wrong("never", f"{min(both)} must be called, and never be. Remove one of the two.")
+        raise ValueError(f"{min(both)} must be called, and never be. Remove one of the two.")
     return case
 
 
 def _value(key: str, value: Any) -> Any:
+    if key not in _KEYS:
+        close = difflib.get_close_matches(key.lower(), _KEYS, 1)
+        advice = f"Did you mean {close[0]}?" if close else f"Use {', '.join(_KEYS)}."
+        raise ValueError(f"a case has no {key}. {advice}")
     items = value if isinstance(value, list) else [value]
     if key == "approve":
         if not isinstance(value, bool):

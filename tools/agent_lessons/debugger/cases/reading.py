@@ -11,6 +11,7 @@ _PLAINER = {
     **dict.fromkeys("\u2018\u2019\u201a\u2039\u203a\u02bc\u2032", "'"),
     **dict.fromkeys("\u201c\u201d\u201e\u00ab\u00bb\u300c\u300d", '"'),
     **{"\u2212": "-", "\u2044": "/", "\u066b": ".", "\u066c": ",", "\0": ""},
+    **dict.fromkeys(map(chr, range(0x2500, 0x2580)), " "),  # the frame that a script may draw
 }
 _NUMBER = re.compile(
     r"""

@@ -1,6 +1,6 @@
 """`lessons test`: each run of a case gets a new process, with no history."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 import os
 from pathlib import Path
 
@@ -26,7 +26,7 @@ from rich.text import Text
 _INDENT = 6
 
 
-def run_cases(name: str, times: int, as_json: bool, cases: Path) -> int:
+def run_cases(name: str, times: int, as_json: bool, cases: Path, allow: list[str]) -> int:
     lesson = catalog.chatting(name)
     kept, environment = read_cases(cases), dict(os.environ)
     settings = settings_for(lesson.path, console.note)
@@ -38,7 +38,9 @@ def run_cases(name: str, times: int, as_json: bool, cases: Path) -> int:
             label = f"Case {number} of {len(kept)}"
             if times > 1:
                 label += f", run {time} of {times}"
-            with thrown_away(lesson.path, settings, environment, "test", case.approve) as driven:
+            with thrown_away(
+                lesson.path, settings, environment, "test", allow, case.approve
+            ) as driven:
                 turns = _converse(driven, case, label)
             try:
                 for turn in turns:
@@ -79,12 +81,24 @@ def _converse(driven: DrivenLesson, case: Case, label: str) -> list[Turn]:
         for turn in driven.converse(case.say, label):
             turns.append(turn)
             if turn.error:
-                break
+                return turns
+        if status := _failure_status(driven):
+            error = f"The script ended with status {status}. Its own message says why."
+            turns[-1] = replace(turns[-1], error=error)
     except OverTimeError as error:
         console.hide_spinner()
         driven.close(at_once=True)
         turns.append(Turn("", "", (), error=str(error)))
     return turns
+
+
+def _failure_status(driven: DrivenLesson) -> int:
+    """A script that catches its own errors and goes on tells of them only as it ends."""
+    driven.close()
+    if any(driven.statuses):
+        driven.start()  # some take the end of their input for an error, so try with no line at all
+        driven.close()
+    return next((status for status in driven.statuses if status not in (0, driven.statuses[-1])), 0)
 
 
 def _began_with_history(result: Result) -> bool:

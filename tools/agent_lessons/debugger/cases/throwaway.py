@@ -1,18 +1,19 @@
 """Runs a file for `test` or `compare`, where it finds no history and changes nothing that lasts."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 import shutil
 import sqlite3
 from tempfile import TemporaryDirectory
 
+from agent_lessons import catalog
 from agent_lessons.debugger.child import DrivenLesson
 from agent_lessons.debugger.watch import script
 from agent_lessons.kit.errors import UsageError
+from agent_lessons.kit.files import IGNORED, Folder
 from agent_lessons.settings import Settings
 from agent_lessons.terminal.json_lines import Orders
-from pathspec import GitIgnoreSpec
 
 MOST_FILES = 5_000
 MOST_BYTES = 500_000_000
@@ -28,8 +29,6 @@ _HISTORY = (
     {"learning_id", "learning_type"},
 )
 
-Ignored = Sequence[tuple[Path, GitIgnoreSpec]]  # each .gitignore so far, and its folder
-
 
 @contextmanager
 def thrown_away(
@@ -37,19 +36,20 @@ def thrown_away(
     settings: Settings,
     environment: Mapping[str, str],
     label: str,
+    allow: Sequence[str],
     approve: bool = False,
 ) -> Iterator[DrivenLesson]:
-    """A lesson gets an empty database and folder. Any other script runs in a copy of its project.
+    """It runs in a copy of its project, and `start` gives it an empty database and folder.
 
-    The names of its sessions start with `label`.
+    The names of its sessions start with `label`. It may reach the hosts in `allow`.
     """
     with TemporaryDirectory(ignore_cleanup_errors=True) as name:
-        folder, under = Path(name).resolve(), []
-        if not script.is_a_lesson(file.read_bytes()):
-            root = _project_of(file)
-            copy = folder / "project" / root.name
-            _copy(root, copy, file, {settings.home.resolve(), settings.cache.resolve(), folder})
-            under = [str(_WATCH), str(root), str(copy)]
+        folder, root = Path(name).resolve(), _project_of(file)
+        copy = folder / "project" / root.name
+        ours = {settings.home.resolve(), settings.cache.resolve(), folder}
+        stands_alone = file in (lesson.path for lesson in catalog.originals())
+        _copy(root, copy, file, () if stands_alone else _files(Folder(root), root, ours))
+        under = [str(_WATCH), str(root), str(copy), ",".join(allow)]
         database = {"LESSONS_DATABASE_URL": f"sqlite:///{folder / 'lessons.db'}"}
         orders = Orders(approve, f"{label}-", str(folder))
         with DrivenLesson(file, {**environment, **database}, orders=orders, under=under) as driven:
@@ -62,13 +62,14 @@ def _project_of(file: Path) -> Path:
         if Path.home().is_relative_to(folder):
             break
         if any((folder / name).exists() for name in _MARKS_A_PROJECT):
-            return file.parent if _is_ignored(file.parent, _rules(folder)) else folder
+            ignored = (e.path for e in Folder(folder).entries(folder) if e.refusal == IGNORED)
+            return file.parent if any(map(file.parent.is_relative_to, ignored)) else folder
     return file.parent
 
 
-def _copy(root: Path, copy: Path, file: Path, skipped: set[Path]) -> None:
+def _copy(root: Path, copy: Path, file: Path, others: Iterable[Path]) -> None:
     files, size = [file], 0
-    for path in _files(root, [], skipped):
+    for path in others:
         files.append(path)
         size += path.stat().st_size
         if len(files) > MOST_FILES or size > MOST_BYTES:
@@ -89,37 +90,18 @@ def _copy(root: Path, copy: Path, file: Path, skipped: set[Path]) -> None:
             _forget_history(target)
 
 
-def _files(folder: Path, ignored: Ignored, skipped: set[Path]) -> Iterator[Path]:
+def _files(project: Folder, folder: Path, skipped: set[Path]) -> Iterator[Path]:
     """The files and folders of a fresh clone, and .env."""
-    ignored = [*ignored, *_rules(folder)]
     skipped = {*skipped, folder.resolve()}  # a link may lead back to here
-    for path in folder.iterdir():
-        if path.name in _NEVER_COPIED or (_is_ignored(path, ignored) and path.name != ".env"):
+    for entry in project.entries(folder):
+        path = entry.path
+        if path.name in _NEVER_COPIED or (entry.refusal == IGNORED and path.name != ".env"):
             continue
         if path.is_file():
             yield path
         elif path.is_dir() and path.resolve() not in skipped and not (path / "pyvenv.cfg").exists():
             yield path
-            yield from _files(path, ignored, skipped)
-
-
-def _rules(folder: Path) -> Ignored:
-    if not (file := folder / ".gitignore").is_file():
-        return []
-    lines = file.read_text(encoding="utf-8-sig", errors="replace").splitlines()
-    try:
-        return [(folder, GitIgnoreSpec.from_lines(lines))]
-    except ValueError as error:
-        raise UsageError(f"{file} cannot be read ({error}). Correct that line.") from None
-
-
-def _is_ignored(path: Path, ignored: Ignored) -> bool:
-    ending = "/" if path.is_dir() else ""
-    for folder, rules in reversed(ignored):  # the nearest that names it decides
-        listed = rules.check_file(path.relative_to(folder).as_posix() + ending).include
-        if listed is not None:
-            return listed and path != folder
-    return False
+            yield from _files(project, path, skipped)
 
 
 def _forget_history(copy: Path) -> None:

@@ -18,7 +18,7 @@ from agent_lessons.record.record import Turn
 Pair = tuple[Turn, Turn]
 
 
-def compare(names: list[str], say: list[str], as_json: bool) -> int:
+def compare(names: list[str], say: list[str], as_json: bool, allow: list[str]) -> int:
     if len(names) not in (0, 2):
         raise UsageError("Name two lessons, as in `compare 02 03`, or none for 09 and 10.")
     first, second = names or ("09", "10")
@@ -28,7 +28,7 @@ def compare(names: list[str], say: list[str], as_json: bool) -> int:
         raise UsageError('There is nothing to say. Add a turn with --say "TEXT".')
 
     labels, pairs, records = _labels(lessons), list[Pair](), []
-    for pair, new_session in _run(lessons, lines):
+    for pair, new_session in _run(lessons, lines, allow):
         pairs.append(pair)
         if as_json:
             results = [turn.as_json() for turn in pair]
@@ -58,10 +58,14 @@ def _checked(line: str) -> str:
     return line
 
 
-def _run(lessons: Sequence[LessonFile], lines: Sequence[str]) -> Iterator[tuple[Pair, bool]]:
+def _run(
+    lessons: Sequence[LessonFile], lines: Sequence[str], allow: Sequence[str]
+) -> Iterator[tuple[Pair, bool]]:
     environment = dict(os.environ)  # each side reads its own .env
     settings = settings_for(lessons[0].path, console.note)
-    first, second = (thrown_away(each.path, settings, environment, "compare") for each in lessons)
+    first, second = (
+        thrown_away(each.path, settings, environment, "compare", allow) for each in lessons
+    )
     with first as left, second as right:
         turns = left.converse(lines, lessons[0].name), right.converse(lines, lessons[1].name)
         for before, line in pairwise(["", *lines]):

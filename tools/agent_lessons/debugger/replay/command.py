@@ -3,18 +3,19 @@
 from collections import Counter
 from contextlib import suppress
 import json
+import time
 
 from agent_lessons import console
 from agent_lessons.debugger.replay import screen
 from agent_lessons.debugger.replay.changes import Changed, changed
 from agent_lessons.debugger.replay.resend import Destination, call_number
 from agent_lessons.debugger.saved import print_json, saved_turn
+from agent_lessons.debugger.watch.spans import add_llm_span
 from agent_lessons.kit.errors import LessonError
 from agent_lessons.record import notices
 from agent_lessons.record.record import Call, Json, Turn
 from agent_lessons.services import phoenix
-from agent_lessons.tracing.llm_span import llm_attributes
-from agent_lessons.tracing.provider import Tracing
+from agent_lessons.tracing.provider import Trace, Tracing
 from opentelemetry import trace
 
 
@@ -95,11 +96,7 @@ def _traced(
     attributes = {"input.value": turn.said, "user.id": turn.user, "metadata": json.dumps(metadata)}
     with tracing.root(attributes) as (root, _):
         root.update_name(f"replay of {turn.trace_id[:8]}")
-        with trace.get_tracer("agent_lessons").start_as_current_span("model call") as span:
-            call = destination.send(change.request)
-            span.set_attributes(llm_attributes(call))
-            for each in (root, span):
-                each.set_attribute("output.value", call.reply.text)
-                status = trace.StatusCode.ERROR if call.error else trace.StatusCode.OK
-                each.set_status(status, call.error or None)
+        began, call = time.monotonic(), destination.send(change.request)
+        add_llm_span(tracing, call, began, root)
+        Trace("", "", [], root).end_with(call.reply.text, call.error)
     return call, trace.format_trace_id(root.get_span_context().trace_id)

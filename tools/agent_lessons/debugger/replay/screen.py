@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import groupby
+from os.path import commonprefix
 
 from agent_lessons.console import out
 from agent_lessons.debugger.replay.changes import Changed
@@ -58,10 +59,7 @@ def show_change(turn: Turn, number: int, change: Changed, model: str) -> None:
 
 def _from_the_difference(old: str, new: str, lead: int) -> tuple[str, str]:
     """Or a change far into a long message would be clipped away."""
-    same = 0
-    while same < len(old) and old[same] == new[same : same + 1]:
-        same += 1
-    start = same - lead
+    start = len(commonprefix([old, new])) - lead  # noqa: RUF071
     return (f"...{old[start:]}", f"...{new[start:]}") if start > 0 else (old, new)
 
 

@@ -22,7 +22,6 @@ from agent_lessons.record.marks import Marks
 from agent_lessons.record.session import Session
 from agent_lessons.services import phoenix
 from agent_lessons.settings import Settings, export, load_settings
-from agent_lessons.settings.course import course_settings
 from agent_lessons.storage.log import TurnLog
 from agent_lessons.text import count
 from dotenv import load_dotenv
@@ -36,7 +35,7 @@ def watch(command: list[str]) -> int:
     if script.is_a_lesson(source):  # it records its own turns
         return script.run(source, command)
     with watching(path, settings_for(path, console.note), console.note) as recorder:
-        script.hear_lines(recorder.grouping.line_read)
+        recorder.grouping.hear_lines()
         try:
             return script.run(source, command)
         finally:
@@ -68,14 +67,13 @@ def watching(file: Path, settings: Settings, remark: Remark) -> Iterator["Record
 
 def settings_for(file: Path, remark: Remark) -> Settings:
     """From the first .env of the current folder, the file's and, unless it is a lesson, ours."""
-    if script.is_a_lesson(file.read_bytes()):
-        return course_settings(file.parent)
+    is_a_lesson = script.is_a_lesson(file.read_bytes())
     folders = (Path.cwd(), file.parent, ours := catalog.course_folder())
     folder = next((folder for folder in folders if (folder / ".env").is_file()), ours)
     try:
-        settings = load_settings(folder)
+        settings = load_settings(file.parent if is_a_lesson else folder)
     except UsageError:
-        if folder == ours or os.environ.get("LESSONS_ENV_FILE"):
+        if is_a_lesson or folder == ours or os.environ.get("LESSONS_ENV_FILE"):
             raise
         # A tutorial's .env may have names, such as OPENAI_MODEL, that a lesson takes for slips.
         try:

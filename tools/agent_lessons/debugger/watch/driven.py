@@ -1,10 +1,10 @@
-"""Watches a script for `test` or `compare`, and plays the person at its keyboard.
+"""Runs a file for `test` or `compare`, inside a fence, and plays the person at a script's keyboard.
 
-It is run as `python driven.py PROJECT COPY FILE`, and speaks as a lesson's JSON front end does.
+It is run as `python driven.py PROJECT COPY HOSTS FILE`, and speaks as a lesson's JSON front end.
 """
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, replace
 from datetime import datetime
 from functools import partial
 import io
@@ -15,16 +15,18 @@ import re
 import secrets
 import sys
 import tempfile
-from typing import Any, TextIO
+from typing import Any
 
 from agent_lessons import console
+from agent_lessons.chat.closing import reply_call
 from agent_lessons.debugger.watch import fence, script
 from agent_lessons.debugger.watch.command import Recorder, settings_for, watching
 from agent_lessons.patches import patch
 from agent_lessons.record.events import Event, Finished
 from agent_lessons.record.record import Turn
 from agent_lessons.terminal import json_lines, signals
-from agent_lessons.text import folded, one_line, redacted, storable
+from agent_lessons.text import one_line, redacted, storable
+from rich.text import Text
 
 _TIME_TO_ASK = 300  # for its first line
 _MOST_PRINTED = 2_000_000
@@ -32,32 +34,35 @@ _MOST_ANSWERS = 50  # for one line: a script that cannot read our answer would a
 _YES_OR_NO = re.compile(r"\by(es)?\W{0,2}/\W{0,2}no?\b", re.IGNORECASE)
 
 
-def main(project: Path, copy: Path, file: Path) -> int:
+def main(project: Path, copy: Path, hosts: list[str], file: Path) -> int:
     orders = json_lines.orders_given() or json_lines.Orders()
     settings = settings_for(file, _unsaid)
     if (model := Path(settings.local_model)).is_file():  # the current folder is about to change
         settings = replace(settings, local_model=str(model.resolve()))
+    os.environ.update(
+        orders.as_environment(),  # these are all for `start`, which reads the settings anew
+        LESSONS_ENV_FILE=os.devnull,
+        LESSONS_HOME=str(settings.home),
+        LESSONS_CACHE=str(settings.cache),
+        LESSONS_LOCAL_MODEL=settings.local_model,
+    )
+    here = Path.cwd().resolve()
+    start_in = copy / here.relative_to(project) if here.is_relative_to(project) else copy
+    os.chdir(start_in if start_in.is_dir() else copy)
+    file, tempfile.tempdir = copy / file.relative_to(project), orders.folder
+    fence.hide_databases(copy / ".env", file.with_name(".env"))
+    fence.keep_writes_in(Path(orders.folder), settings)
+    fence.keep_requests_to(hosts, settings)
+
+    if script.is_a_lesson(source := file.read_bytes()):
+        return script.run(source, [str(file)])
     with watching(file, settings, _unsaid) as recorder:
         recorder.session.name = orders.session + recorder.session.name
-        here = Path.cwd().resolve()
-        start_in = copy / here.relative_to(project) if here.is_relative_to(project) else copy
-        os.chdir(start_in if start_in.is_dir() else copy)
-        file = copy / file.relative_to(project)
-        tempfile.tempdir = orders.folder
-        person = _Person(recorder, orders.approve, os.fdopen(os.dup(0), encoding="utf-8"))
-        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # so that nothing waits on it
-        person.notes += fence.hide_databases(copy / ".env", file.with_name(".env"))
-        fence.put_up(Path(orders.folder), settings, person.notes.append)
         patch("watch sees each span end", partial(_label_session, recorder.session.name))
-
-        sys.stdin, sys.stdout = _Keyboard(person.type), person.screen
-        sys.excepthook, recorder.listener = person.crashed, person.hear
-        patch("a script under test may turn out to be a lesson", partial(person.give_way, orders))
+        person = _Person(recorder, orders.approve)
+        patch("a script under test may turn out to be a lesson", person.give_way)
         json_lines.tell({"allow": _TIME_TO_ASK})
-        status = script.run(file.read_bytes(), [str(file)])
-        recorder.grouping.finish()
-        person.leave(status)
-    return status
+        return person.leave(script.run(source, [str(file)]))
 
 
 def _unsaid(remark: str) -> None:
@@ -66,8 +71,7 @@ def _unsaid(remark: str) -> None:
 
 def _label_session(name: str, end: Callable[..., Any], span: Any, args: Any, kwargs: Any) -> None:
     """Or Phoenix would file a test's turns in the script's real session of the same id."""
-    own = span.is_recording() and span.attributes.get("session.id")
-    if own:
+    if own := span.is_recording() and span.attributes.get("session.id"):
         span.set_attribute("session.id", f"{name}:{own}")
     end(*args, **kwargs)
 
@@ -89,118 +93,105 @@ class _Printed(io.BytesIO):
         """A script may wrap it anew, and the old wrapper would close it."""
 
 
-@dataclass(eq=False)
 class _Person:
     """Types each line that the program sends, and reports all that followed from it as one turn."""
 
-    recorder: Recorder
-    approves: bool
-    lines: TextIO
-    notes: list[str] = field(default_factory=list)
-    _turns: list[Turn] = field(default_factory=list)
-    _answers: int = 0
-    _line: str | None = None  # typed, and not yet reported
-    _typed_at: datetime = field(default_factory=datetime.now)
-    _crash: str = ""
-    _has_left: bool = False
-
-    def __post_init__(self) -> None:
-        self._printed = _Printed()
-        self.screen = io.TextIOWrapper(self._printed, "utf-8", "replace", newline="\n")
+    def __init__(self, recorder: Recorder, approves: bool) -> None:
+        self._recorder, self._answer = recorder, "yes" if approves else "no"
+        self._turns: list[Turn] = []
+        self._answered: list[str] = []  # a note on each question since the last line
+        self._line: str | None = None  # typed, and not yet reported
+        self._prompt, self._typed_at = "", datetime.now()
+        self._crash: BaseException | None = None
+        self._lines, self._printed = os.fdopen(os.dup(0), encoding="utf-8"), _Printed()
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # so that nothing waits on it
+        sys.stdin, sys.stdout = (
+            _Keyboard(self.type),
+            io.TextIOWrapper(self._printed, "utf-8", "replace"),
+        )
+        sys.excepthook, recorder.listener = self._crashed, self._hear
 
     def type(self) -> str:
         """As `readline` would return it."""
-        printed, _, prompt = self._seen().rpartition("\n")
+        shown = self._seen()
+        above, _, prompt = shown.rpartition("\n")
+        self._printed.clear()
         if asked := _YES_OR_NO.search(prompt):
-            self._answers += 1
-            if self._answers > _MOST_ANSWERS:
+            if len(self._answered) == _MOST_ANSWERS:
                 sys.exit(f"The script asked {_MOST_ANSWERS} times, and took no answer: {prompt}")
-            answer = "yes" if self.approves else "no"
-            answer = answer if asked[1] else answer[0]
-            self.notes.append(f'The test answered {answer} to "{one_line(prompt, 200)}".')
-            self._printed.write(b"\n")
+            answer = self._answer if asked[1] else self._answer[0]
+            self._answered.append(f'The test answered {answer} to "{one_line(prompt, 200)}".')
+            self._printed.write(f"{above}\n".encode())  # the question is no part of the reply
             return f"{answer}\n"
-        self.recorder.grouping.close_waiting()
-        self._report(printed)
+        if self._line is None:
+            self._prompt = prompt
+        self._recorder.grouping.close_waiting()
+        # A reply with no line end runs into the prompt, which is known from the first time.
+        self._report(shown.removesuffix(self._prompt) if shown.endswith(self._prompt) else above)
         json_lines.tell({"ready": True})
-        if not (quoted := self.lines.readline()):
-            self._has_left = True
+        if not (quoted := self._lines.readline()):
             return ""
         self._line, self._typed_at = json.loads(quoted), datetime.now()
         return f"{self._line}\n"
 
-    def hear(self, event: Event) -> None:
+    def give_way(self, start: Any, _: Any, args: Any, kwargs: Any) -> Any:
+        """A script that got `start` by way of another module speaks for itself."""
+        sys.stdin, sys.stdout = self._lines, sys.__stdout__
+        return start(*args, **kwargs)
+
+    def leave(self, status: int) -> int:
+        if self._line is None and isinstance(self._crash, EOFError):  # how a loop on input() ends
+            status = 0
+        if self._line is None and status and (last_words := self._seen().strip()):
+            json_lines.tell({"warn": redacted(last_words)})
+        crash = f" ({one_line(repr(self._crash), 300)})" if self._crash else ""
+        self._recorder.grouping.finish()
+        self._report(
+            self._seen(), f"The script ended with status {status}{crash}." if status else ""
+        )
+        json_lines.tell({"ended": True})
+        return status
+
+    def _hear(self, event: Event) -> None:
         if isinstance(event, Finished):
             self._turns.append(event.turn)
 
-    def give_way(
-        self, orders: json_lines.Orders, start: Any, _: Any, args: Any, kwargs: Any
-    ) -> Any:
-        """A script that got `start` by way of another module speaks for itself."""
-        sys.stdin, sys.stdout = self.lines, sys.__stdout__
-        os.environ.update(orders.as_environment())
-        return start(*args, **kwargs)
-
-    def crashed(self, kind: Any, error: BaseException, frames: Any) -> None:
-        if not (self._has_left and isinstance(error, EOFError)):  # how many a loop on input() ends
-            self._crash = f" ({one_line(f'{kind.__name__}: {error}', 300)})"
+    def _crashed(self, kind: Any, error: BaseException, frames: Any) -> None:
+        self._crash = error
+        if not isinstance(error, EOFError):
             sys.__excepthook__(kind, error, frames)
 
-    def leave(self, status: int) -> None:
-        if self._line is None and status and not self._has_left:
-            console.warn("\n".join([*dict.fromkeys(self.notes), self._seen()]).strip())
-        error = f"The script ended with status {status}{self._crash}." if status else ""
-        self._report(self._seen(), error)
-        json_lines.tell({"ended": True})
-
     def _seen(self) -> str:
+        """Without the codes that colour it."""
         sys.stdout.flush()
-        return self._printed.getvalue().decode(errors="replace")
+        text = self._printed.getvalue().decode(errors="replace").replace("\r\n", "\n")
+        return "\n".join(Text.from_ansi(line).plain for line in text.split("\n"))
 
-    def _report(self, printed: str, error: str = "") -> None:
-        turns, self._turns, self._answers = self._turns, [], 0
-        self._printed.clear()
+    def _report(self, shown: str, error: str = "") -> None:
+        """The reply is what the script showed, whatever the model wrote."""
+        turns, answered, self._turns, self._answered = self._turns, self._answered, [], []
         if self._line is None:
             return
-        session, seconds = self.recorder.session, (datetime.now() - self._typed_at).total_seconds()
-        blank = Turn("", "", (), trace_id=secrets.token_hex(16))
-        blank = replace(blank, lesson=session.lesson, user=session.user, session=session.name)
-        turn = _joined(turns, redacted(storable(printed.strip())), blank)
+        last = turns[-1] if turns else Turn("", "", (), trace_id=secrets.token_hex(16))
+        reply, calls = redacted(storable(shown.strip())), tuple(c for t in turns for c in t.calls)
+        notes = [*(note for turn in turns for note in turn.notes), *map(redacted, answered)]
         turn = replace(
-            turn,
+            last,
             said=redacted(storable(self._line)),
-            error=turn.error or redacted(storable(error), words_too=True),
-            notes=tuple(dict.fromkeys([*turn.notes, *map(redacted, self.notes)])),
+            reply=reply,
+            calls=calls,
+            reply_call=reply_call(reply, calls) if reply else None,
+            steps=tuple(step for turn in turns for step in turn.steps),
+            error=last.error or redacted(storable(error), words_too=True),
+            notes=tuple(dict.fromkeys(notes)),
             time=self._typed_at.astimezone().isoformat(),
-            seconds=seconds,
+            seconds=(datetime.now() - self._typed_at).total_seconds(),
+            lesson=self._recorder.session.lesson,
+            user=self._recorder.session.user,
+            session=self._recorder.session.name,
         )
         json_lines.tell({"turn": asdict(turn)})
         self._line = None
-        self.notes.clear()
-
-
-def _joined(turns: list[Turn], printed: str, blank: Turn) -> Turn:
-    """The reply is the model's, if the script printed that. If not, it is what was printed."""
-    words = _words(printed)
-    shown = [turn for turn in turns if turn.reply.strip() and _words(turn.reply) <= words]
-    # The longest, because a router's one-word reply may well be among the answer's words.
-    main = max(reversed(shown), key=lambda turn: len(turn.reply), default=[blank, *turns][-1])
-    earlier = turns[: turns.index(main)] if turns else []
-    is_models = bool(shown) or not printed or bool(main.error)
-    number = main.reply_call and main.reply_call + sum(len(turn.calls) for turn in earlier)
-    return replace(
-        main,
-        reply=main.reply if is_models else printed,
-        reply_call=number if is_models or len(turns) == 1 else None,
-        calls=tuple(call for turn in turns for call in turn.calls),
-        steps=tuple(step for turn in turns for step in turn.steps),
-        notes=tuple(note for turn in turns for note in turn.notes),
-    )
-
-
-def _words(text: str) -> set[str]:
-    """Without what a script may change to lay a reply out: its marks, and where its lines end."""
-    return set(re.findall(r"[0-9a-z]+|[^\W_]", folded(text)))
 
 
 class _Keys(io.RawIOBase):
@@ -250,4 +241,5 @@ if __name__ == "__main__":
     # Or a script's own models.py would be taken for the one in this folder.
     sys.path[:] = [folder for folder in sys.path if Path(folder) != Path(__file__).resolve().parent]
     with console.named_errors(), signals.handled():
-        sys.exit(main(*map(Path, sys.argv[1:])))
+        project, copy, hosts, file = sys.argv[1:]
+        sys.exit(main(Path(project), Path(copy), hosts.lower().split(","), Path(file)))

@@ -10,13 +10,21 @@ from contextlib import suppress
 import re
 import threading
 
-from agent_lessons.debugger.watch.watched_turn import Sent, WatchedTurn, results_in, said_in
+from agent_lessons.debugger.watch import script
+from agent_lessons.debugger.watch.watched_turn import (
+    NO_LINE,
+    SAME_LINE,
+    Sent,
+    WatchedTurn,
+    results_in,
+    said_in,
+)
 from agent_lessons.record.record import Call
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.trace import get_current_span
 
 _MOST_WAITING = 200  # a script may use tool calls as answers, and never send a result
-_AGNO = "openinference.instrumentation.agno"
+AGNO = "openinference.instrumentation.agno"
 
 
 class Grouping:
@@ -24,10 +32,14 @@ class Grouping:
         self._save, self._lock = save, threading.RLock()
         self._open: list[WatchedTurn] = []
         self._runs: dict[int, WatchedTurn] = {}  # by the id of each span of a run in progress
-        self._line, self._line_was_sent = "", False
+        self._line, self._notes = "", list[str]()  # the last line, and what to say of its next turn
 
-    def line_read(self, line: str) -> None:
-        self._line, self._line_was_sent = line.strip(), False
+    def hear_lines(self) -> None:
+        def heard(line: str) -> None:
+            self._line, self._notes = line.strip(), []
+
+        self._notes = [NO_LINE]
+        script.hear_lines(heard)
 
     def join(self, request: Call) -> Sent:
         within, sender = get_current_span(), _sender()
@@ -56,7 +68,7 @@ class Grouping:
     def span_started(self, span: ReadableSpan) -> None:
         with self._lock:
             turn = self._runs.get(span.parent.span_id) if span.parent else None
-            if not turn and span.instrumentation_scope and span.instrumentation_scope.name == _AGNO:
+            if not turn and span.instrumentation_scope and span.instrumentation_scope.name == AGNO:
                 turn = WatchedTurn(_sender(), runs=[span])
             if turn and span.context:
                 self._runs[span.context.span_id] = turn
@@ -83,9 +95,9 @@ class Grouping:
 
     def _credit_the_line(self, turn: WatchedTurn, question: str) -> None:
         """Only a line that was sent is recorded: another may be masked, or be a password."""
-        turn.shares_a_line = self._line_was_sent
+        turn.notes = self._notes
         if self._line and re.search(rf"(?<!\w){re.escape(self._line)}(?!\w)", question):
-            turn.typed, self._line_was_sent = self._line, True
+            turn.typed, self._notes = self._line, [SAME_LINE]
 
     def _end_read_streams(self) -> None:
         """One may have been read to its end, and left open."""

@@ -30,7 +30,9 @@ def with_ours_recognised(settings: Settings) -> Settings:
             parts = {"BASE_URL": endpoint.url, "API_KEY": endpoint.key}
             parts["MODEL_ID"] = endpoint.model_id
             theirs |= {f"{api.upper()}_{name}": value for name, value in parts.items()}
-    return replace(settings, endpoints=Endpoints(theirs))
+    ours = tuple(f"{api.upper()}_" for api in settings.endpoints if api not in Endpoints(theirs))
+    sources = {name: place for name, place in settings.sources.items() if not name.startswith(ours)}
+    return replace(settings, endpoints=Endpoints(theirs), sources=sources)
 
 
 def phoenix_variables(settings: Settings) -> dict[str, str]:

@@ -66,6 +66,10 @@ def hear_lines(heard: Callable[[str], None]) -> None:
             heard(line := str(self.__wrapped__.readline(size)))
             return line
 
+        def read(self, size: int = -1) -> str:
+            heard(text := str(self.__wrapped__.read(size)))
+            return text
+
         def __iter__(self) -> Iterator[str]:
             return iter(self.readline, "")
 

@@ -10,6 +10,7 @@ from agent_lessons.debugger.watch.grouping import Grouping
 from agent_lessons.debugger.watch.watched_turn import WatchedTurn
 from agent_lessons.kit.errors import LessonError
 from agent_lessons.patches import patch
+from agent_lessons.record.record import Call
 from agent_lessons.services import phoenix
 from agent_lessons.settings import Settings
 from agent_lessons.tracing.llm_span import llm_attributes
@@ -58,17 +59,22 @@ class Spans:
 
     def add_calls(self, turn: WatchedTurn, root: trace.Span) -> None:
         """Make the LLM spans, from what was sent."""
-        tracer = self.tracing.provider.get_tracer("agent_lessons")
         for sent in () if self.script_traces_itself else turn.sent:
-            parent = trace.set_span_in_context(sent.within if turn.runs else root)
             for made in sent.calls:
-                call, began = made.call, nanoseconds(made.began)
-                span = tracer.start_span(
-                    call.model, parent, attributes=llm_attributes(call), start_time=began
+                add_llm_span(
+                    self.tracing, made.call, made.began, sent.within if turn.runs else root
                 )
-                status = trace.StatusCode.ERROR if call.error else trace.StatusCode.OK
-                span.set_status(status, call.error or None)
-                span.end(nanoseconds(made.began + call.seconds))
+
+
+def add_llm_span(tracing: Tracing, call: Call, began: float, parent: trace.Span) -> None:
+    span = tracing.provider.get_tracer("agent_lessons").start_span(
+        call.model,
+        trace.set_span_in_context(parent),
+        attributes=llm_attributes(call),
+        start_time=nanoseconds(began),
+    )
+    Trace("", "", [], span).end_with(call.reply.text, call.error)
+    span.end(nanoseconds(began + call.seconds))
 
 
 def _then(then: Callable[[Any], None], method: Any, owner: Any, args: Any, kwargs: Any) -> None:

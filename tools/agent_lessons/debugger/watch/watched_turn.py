@@ -13,6 +13,7 @@ from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.trace import Span, StatusCode
 
 SAME_LINE = "This turn follows from the same line as the one before."
+NO_LINE = "The script read no line before this turn."
 
 
 @dataclass(eq=False)
@@ -38,7 +39,7 @@ class WatchedTurn:
     runs: list[ReadableSpan] = field(default_factory=list)  # Agno's: a run, and its continuations
     spans: list[ReadableSpan] = field(default_factory=list)  # those that ended within them
     typed: str = ""  # the line that the script made its question from
-    shares_a_line: bool = False  # with the turn before
+    notes: list[str] = field(default_factory=list)
 
     @property
     def last(self) -> Call:
@@ -63,9 +64,7 @@ class WatchedTurn:
                 reply = output or reply
         turn = OpenTurn(self.typed or said, watched=True, calls=made, steps=list(_steps(calls)))
         turn.began, turn.ended = made[0].began, max(call.ended or call.began for call in made)
-        turn.notes = [note for sent in self.sent for note in sent.heard.notes]
-        if self.shares_a_line:
-            turn.notes.append(SAME_LINE)
+        turn.notes = [note for sent in self.sent for note in sent.heard.notes] + self.notes
         if calls[-1].failed and not error:
             turn.notes.append("The script did not read the reply to its end.")
         elif calls[-1].reply.tool_calls and not self.runs:
