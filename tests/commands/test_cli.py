@@ -137,7 +137,7 @@ def test_doctor_says_where_each_setting_came_from(course, server):
     assert "OPENAI_BASE_URL is set in the shell" in result.out
     assert "mine.env" in result.out
     assert KEY not in result.out
-    assert (result.status, len(server.requests)) == (0, 5)
+    assert (result.status, len(server.requests)) == (0, 7)
     assert said(server.requests[3])[-1] == "27"
 
 
