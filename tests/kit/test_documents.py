@@ -159,7 +159,7 @@ def test_each_file_that_is_not_read_whole_is_named_once_with_the_reason(
         "latin.html": ("café".encode("cp1252"), "UTF-8"),
         "large.md": ("x" * 9001, "over 9,000 bytes"),
         "blank.csv": ("\n", "no text"),
-        "sums.xlsx": ("PK", "Save it as"),
+        "sums.xlsx": ("PK", "Save any text as"),
         "sub/built.md": ("Not this.", "ignored by git"),
         "sub/.gitignore": ("built.*\n", "hidden"),
     }

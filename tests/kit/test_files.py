@@ -26,7 +26,8 @@ def assert_only(visible, folder, names):
 def test_secrets_and_installed_code_are_refused_but_source_about_secrets_is_not(tmp_path):
     refused = [".env", "app/.Env", "deploy/prod.env", "Test.ENV", ".git/config", "id_rsa", "a.PEM"]
     refused += ["secrets.json", "gcp-service-account.json", "node_modules/a/b.md", "credentials"]
-    source = ["secrets.py", "docs/secrets.md", "app/credentials/store.py", "environment.yml"]
+    refused += ["secrets/db.txt", "client_secret_1.json", "secrets.prod.yaml"]
+    source = ["secrets.py", "docs/secrets.md", "secretary.csv", "environment.yml"]
     assert_only(source, written(tmp_path, dict.fromkeys(refused + source, "")), refused)
 
 
@@ -112,4 +113,7 @@ def test_a_key_in_an_ordinary_file_is_hidden_and_the_lines_keep_their_numbers(mo
     pem = "-----BEGIN RSA PRIVATE KEY-----{}-----END RSA PRIVATE KEY-----"
     text = f"a = '{own}'\nb = 'sk-{'x1' * 20}'\n" + pem.format("\n" + "QUJD" * 16 + "\n")
     assert without_keys(text) == "a = '[hidden]'\nb = '[hidden]'\n" + pem.format("[hidden]\n\n")
-    assert without_keys(plain := "task-list, sk-learn, hf_hub_download") == plain
+    assert (
+        without_keys(plain := "task-list, sk-learn, hf_hub_download_with_a_very_long_name_indeed")
+        == plain
+    )

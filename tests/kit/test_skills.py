@@ -39,11 +39,13 @@ def test_each_way_of_writing_and_saving_a_skill_gives_the_same_menu(tmp_path):
         "lower/skill.md": skill("lower"),
         ".claude/skills/deep/SKILL.md": skill("deep"),
         "plugins/x/skills/y/z/SKILL.md": skill("z"),
+        "skills/.curated/inner/SKILL.md": skill("inner"),
         "2048/SKILL.md": skill("2048"),
     }
     skills, told = found_in(written(tmp_path, files | {"node_modules/a/SKILL.md": skill("a")}))
     menu = {name: one.description for name, one in skills.items()}
-    assert (menu, told) == ({name.split("/")[-2]: WORDS for name in files}, [])
+    assert menu == {name.split("/")[-2]: WORDS for name in files}
+    assert told == ["node_modules holds installed or compiled code."]
 
 
 def test_a_broken_skill_is_named_and_the_others_load(tmp_path):

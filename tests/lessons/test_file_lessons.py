@@ -3,7 +3,7 @@
 import json
 
 from agent_lessons.exercises.scripted import Reply
-from harness import Terminal, call, of_kind, posix_only, roles, roots, said, system_of
+from harness import ROOT, Terminal, call, of_kind, posix_only, roles, roots, said, system_of
 import pytest
 from samples import written
 
@@ -148,7 +148,9 @@ def test_an_edit_shows_its_diff_and_waits_and_is_refused_if_the_file_changes(cou
 def test_the_sample_is_edited_in_a_copy_which_a_reset_restores(course, server, approving):
     copy = course.home / "files" / "ticket-shop" / "refunds.py"
     server.script += [call("replace", path="refunds.py", old="FEE = 4", new="FEE = 5")]
-    course.run(approving, "Change it")
+    chapter = (ROOT / "docs" / "course" / "26-file-agent.md").read_text(encoding="utf-8")
+    diff = chapter.split("```diff\n")[1].split("```")[0]
+    assert diff.split() == course.run(approving, "Change it").out.split()[:-2]  # less the reply
     course.run("26")
     assert "FEE = 5" in copy.read_text()
     assert course.lessons("reset", "--lesson", "26", "--yes").status == 0

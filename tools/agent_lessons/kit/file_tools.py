@@ -10,6 +10,8 @@ from .files import Entry, FileError, Folder, read_text, without_keys
 LONGEST = 2_000  # characters in a page of a tool's result
 WIDEST = 200  # characters in a line that a search shows whole
 
+Match = tuple[tuple[int, ...], str]  # its rank, and the line to show
+
 
 def paged(lines: Iterable[str], page: int = 1) -> str:
     """A result that was cut in silence would be taken for the whole."""
@@ -38,7 +40,8 @@ class FileTools:
         """Look up a name, a value or a topic in the project's files. Give one or two words."""
         if not (wanted := words.lower().split()):
             raise ValueError("Give a word to search for.")
-        entries, found, unread = list(self.folder.walk()), [], []
+        entries, unread = list(self.folder.walk()), []
+        found: list[Match] = []
         for entry in (entry for entry in entries if not (entry.refusal or entry.is_folder)):
             try:
                 found += _matches(entry.name, without_keys(read_text(entry.path)), wanted)
@@ -56,8 +59,8 @@ class FileTools:
         return paged(lines[max(first_line - 1, 0) :], page) or "There are no lines there."
 
 
-def _matches(name: str, text: str, words: list[str]) -> Iterator[tuple[tuple[int, ...], str]]:
-    """Each match after its rank. A model's words are seldom all in one line, so any will do."""
+def _matches(name: str, text: str, words: list[str]) -> Iterator[Match]:
+    """A model's words are seldom all in one line, so any will do."""
     is_named = any(word in name.lower() for word in words)
     any_word = re.compile(f"(?i)({'|'.join(map(re.escape, words))}).{{0,50}}")
     earlier: dict[int, int] = defaultdict(int)

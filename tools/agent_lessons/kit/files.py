@@ -17,15 +17,17 @@ from .errors import LessonError, UsageError
 
 LARGEST = 20_000_000  # bytes in a file
 MOST_ENTRIES = 100_000  # in a folder and its subfolders, so that a whole disk is refused quickly
-IGNORED = "is ignored by git"
+HIDDEN, IGNORED = "is hidden", "is ignored by git"
 INSTALLED = ("__pycache__", "node_modules", "site-packages")
 SECRET_NAME = re.compile(
-    r"""(?ix) .*\.(env|pem|key|p8|p12|pfx|ppk|jks|keystore|kdbx|tfvars|tfstate)(\.(bak|backup))?
-    | id_(rsa|dsa|ecdsa|ed25519).* | credentials | kubeconfig | _netrc | htpasswd | token\.json
-    | .*(secret|credential|service.?account).*\.(json|ya?ml|toml|ini|cfg|csv|xml|properties)"""
+    r"""(?ix) .*\.(env|pem|key|p8|p12|pfx|ppk|jks|keystore|kdbx|tfvars|tfstate)(\.bak|\.backup)?
+    | id_(rsa|dsa|ecdsa|ed25519).* | secrets | credentials | kubeconfig | _netrc | token\.json
+    | .*(secrets?|credentials?|service.?account)([-_.].*)?\.(json|ya?ml|toml|ini|cfg|csv|xml|txt)"""
 )
 KEY = re.compile(
-    r"(?<=PRIVATE KEY-----)[\w+/=\s\\]{40,}|\b(sk[-_]|gh[pousr]_|hf_|AIza)[\w-]{30,}", re.ASCII
+    r"(?<=PRIVATE KEY-----)[\w+/=\s\\]{40,}"
+    r"|\b(sk-|AIza)[\w-]{30,}|\b(gh[pousr]|gsk|hf|sk_live)_[A-Za-z0-9]{24,}",
+    re.ASCII,
 )
 NOT_TEXT = re.compile("[\0-\x1f\ud800-\udfff]")  # a file's name may have any bytes
 
@@ -84,7 +86,7 @@ class Folder:
         for step in place.relative_to(self.path).parts:
             listed = {one.path.name: one for one in self.entries(entry.path)}
             if step not in listed:
-                raise FileError(name, "does not exist")
+                raise FileError(name, "does not exist. List the files to see what does")
             if (entry := listed[step]).refusal:
                 raise FileError(entry.name, f"is off limits: it {entry.refusal}")
         return entry
@@ -148,8 +150,8 @@ def _is_ignored(path: Path, is_folder: bool, gitignores: dict[Path, list[Pattern
 
 def _refusal(path: Path, is_folder: bool) -> str:
     if path.name.startswith("."):
-        return "is hidden"
-    if SECRET_NAME.fullmatch(path.name) and not is_folder:
+        return HIDDEN
+    if SECRET_NAME.fullmatch(path.name):
         return "may hold a secret"
     if path.name in INSTALLED:
         return "holds installed or compiled code"

@@ -1,6 +1,6 @@
 """Finds the skills in a folder, and reads the header of each SKILL.md."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 import re
@@ -8,7 +8,7 @@ import re
 import yaml
 
 from .errors import UsageError
-from .files import FileError, Folder, read_text, without_keys
+from .files import HIDDEN, Entry, FileError, Folder, read_text, without_keys
 
 LONGEST = 100_000  # characters in a file that is sent whole
 
@@ -24,19 +24,16 @@ class Skill:
 def find_skills(path: str | Path, report: Callable[[str, str], None]) -> dict[str, Skill]:
     """In one skill's folder, a folder of skills, or a repository. A broken one is reported."""
     top, found = Folder(path), dict[str, Skill]()
-    # A repository keeps its own in a hidden folder, such as .claude/skills.
-    hidden = [Folder(one) for one in sorted(top.path.glob(".*/skills/")) if one.resolve() == one]
-    for entry in (entry for folder in (top, *hidden) for entry in folder.walk()):
-        is_skill = entry.path.name.lower() == "skill.md"
+    for entry in _candidates(top):
+        name = entry.path.relative_to(top.path).as_posix()
         try:
-            if entry.refusal and (is_skill or any(entry.path.glob("SKILL.md"))):
-                raise FileError(entry.name, entry.refusal)
-            if is_skill:
-                skill = _read_skill(entry.path)
-                if found.setdefault(skill.name, skill) is not skill:
-                    raise FileError(entry.name, f"is a second skill named {skill.name}. Rename it")
+            if entry.refusal:
+                raise FileError(name, entry.refusal)
+            skill = _read_skill(entry.path)
+            if found.setdefault(skill.name, skill) is not skill:
+                raise FileError(name, f"is a second skill named {skill.name}. Rename it")
         except FileError as error:
-            report("Skipped", f"{entry.name} {error.reason}.")
+            report("Skipped", f"{name} {error.reason}.")
     if not found:
         raise UsageError(f"{top.path} has no usable SKILL.md. Name another folder.")
     return dict(sorted(found.items()))
@@ -46,6 +43,18 @@ def text_of(file: Path) -> str:
     if len(text := read_text(file)) > LONGEST:
         raise FileError(file.name, f"has over {LONGEST:,} characters. Split it")
     return without_keys(text)
+
+
+def _candidates(folder: Folder) -> Iterator[Entry]:
+    """Each SKILL.md, and each refused folder that seems to hold one."""
+    for entry in folder.walk():
+        if entry.path.name.lower() == "skill.md":
+            yield entry
+        elif entry.refusal and any(any(entry.path.glob("*/" * n + "SKILL.md")) for n in range(3)):
+            if entry.refusal == HIDDEN and entry.path.resolve() == entry.path:
+                yield from _candidates(Folder(entry.path))  # such as .claude, made to hold them
+            else:
+                yield entry
 
 
 def _read_skill(file: Path) -> Skill:

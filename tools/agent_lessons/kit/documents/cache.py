@@ -42,7 +42,7 @@ class Cache:
                 yield from ((job, known[key]) for key, job in wanted.items() if key in known)
                 new, told_at = [key for key in wanted if key not in known], time.monotonic()
                 for start in range(0, len(new), at_once):
-                    if time.monotonic() - told_at > 5:
+                    if time.monotonic() - told_at > 15:
                         self._report("Indexing", f"{start:,} of {len(new):,} {kind}")
                         told_at = time.monotonic()
                     keys = new[start : start + at_once]

@@ -37,7 +37,7 @@ class Documents:
             if entry.refusal:
                 problems[entry.name] = entry.refusal
             elif not entry.is_folder and entry.path.suffix.lower() not in formats.READERS:
-                problems[entry.name] = "is of a kind that is not read. Save it as .txt or .pdf"
+                problems[entry.name] = "is of a kind that is not read. Save any text as .txt"
             elif not entry.is_folder:
                 files[f"{_version()} {entry.name} {_stamp(entry.path)}"] = entry
         self._check(len(files), MOST_FILES, "documents")

@@ -97,7 +97,8 @@ def fill(source: str, blocks: list[Block], is_flat: bool) -> Iterator[str]:
             if used + count_tokens(piece) > room:
                 yield label + body
                 # Code takes the sentence before it to the next passage, and a row its header.
-                body, used = f"\n{introduction}" if introduction else "", count_tokens(introduction)
+                body = f"\n{introduction}" if introduction else ""
+                used = count_tokens(introduction)
             body += f"\n{piece.rstrip()}"
             used += count_tokens(piece)
     yield label + body
