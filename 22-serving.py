@@ -29,7 +29,7 @@ from urllib.parse import unquote
 from uuid import uuid4
 
 from agent_lessons import model_settings, start
-from agent_lessons.kit.agents import STREAMED, report_errors
+from agent_lessons.kit.agents import report_errors
 from agent_lessons.kit.ledger import Ledger
 from agent_lessons.kit.serving.app import directions, free_port, make_app
 from agent_lessons.kit.serving.runs import answer, as_json, begin, changing, runs_of
@@ -123,8 +123,14 @@ with start(__file__, stores=True, flags={"--port N": "listen here, and not on 80
     @app.post("/agents/assistant/runs")
     async def start_run(form: Annotated[NewMessage, Form()]) -> Response:
         run = begin(agent, form.message, own_session(form.user_id, form.session_id))
-        ids = {"run_id": run.run_id, "user_id": run.user_id, "session_id": run.session_id}
-        events = agent.arun(form.message, **ids, **STREAMED)
+        events = agent.arun(
+            form.message,
+            run_id=run.run_id,
+            user_id=run.user_id,
+            session_id=run.session_id,
+            stream=True,
+            stream_events=True,
+        )
         return await respond(lesson, form.message, run, events, form.stream)
 
     @app.post("/agents/assistant/runs/{run_id}/continue")
@@ -139,7 +145,8 @@ with start(__file__, stores=True, flags={"--port N": "listen here, and not on 80
                 raise HTTPException(409, "That run is not waiting for your approval.")
             said = answer(run, answers)
             run.status = RunStatus.running
-        return await respond(lesson, said, run, agent.acontinue_run(run, **STREAMED), form.stream)
+        events = agent.acontinue_run(run, stream=True, stream_events=True)
+        return await respond(lesson, said, run, events, form.stream)
 
     @app.post("/agents/assistant/runs/{run_id}/cancel")
     async def cancel_run(run_id: str) -> None:

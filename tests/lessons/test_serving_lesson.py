@@ -127,7 +127,7 @@ def test_an_approval_counts_once_on_any_worker_and_a_refusal_stays(stored, serve
     # A run may pause again, and the answer to its first question is none to its second.
     server.script += [
         call("book_ticket", city="Faro"),
-        call("book_ticket", city="Porto", tickets=2),
+        call("book_ticket", city="Porto", tickets=2, run_context={"user_id": "bo"}),
     ]
     paused = one.say("Faro, or else one more to Porto", "ada", "trip")
     again = two.answer(paused, False).json()

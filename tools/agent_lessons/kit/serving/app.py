@@ -92,6 +92,5 @@ def directions(port: int, key: str, user: str) -> str:
     curl = ["curl", f"{url}/agents/assistant/runs", "-H", f"Authorization: Bearer {key}"]
     for field in (f"user_id={user}", "session_id=first", f"message={example}", "stream=false"):
         curl += ["--form-string", field]
-    return (
-        f"\n{shlex.join(curl)}\n\nOr chat at {url}/chat#{urlencode({'key': key, 'user': user})}\n"
-    )
+    link = f"{url}/chat#{urlencode({'key': key, 'user': user})}"
+    return f"\n{shlex.join(curl)}\n\nOr chat at {link}\n\nCtrl-C stops the server."

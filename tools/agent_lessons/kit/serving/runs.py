@@ -56,8 +56,14 @@ def changing(db: Any, run_id: str | None) -> Iterator[RunOutput]:
 
     The read is an UPDATE, so a second worker waits here, and then sees what the first one saved.
     """
-    columns = column("run_id"), column("status"), column("updated_at"), column("run_data", JSON)
-    runs = table(db.runs_table_name, *columns, schema=getattr(db, "db_schema", None))
+    runs = table(
+        db.runs_table_name,
+        column("run_id"),
+        column("status"),
+        column("updated_at"),
+        column("run_data", JSON),
+        schema=getattr(db, "db_schema", None),  # only PostgreSQL has one
+    )
     row = update(runs).where(runs.c.run_id == run_id).values(updated_at=int(time.time()))
     with db.db_engine.begin() as connection:
         run = RunOutput.from_dict(connection.scalar(row.returning(runs.c.run_data)))
