@@ -5,7 +5,7 @@ import re
 import shlex
 from typing import Any
 
-from agent_lessons import console
+from agent_lessons import catalog, console
 from agent_lessons.chat import recall
 from agent_lessons.chat.loop import Chat
 from agent_lessons.kit.errors import UsageError
@@ -75,10 +75,15 @@ def _help(chat: Chat) -> Iterator[str]:
     yield "/blame [TEXT]  what made the model say that, or say TEXT"
     if chat.db:
         yield "/new           start a new session"
-    if chat.uses_memories:
+    if _uses_memories(chat):
         yield "/memories      list what is remembered about you"
         yield "/forget N      forget memory N, or all of them with /forget all"
     yield "/exit          leave; so does Ctrl-D. Ctrl-C cancels a reply."
+
+
+def _uses_memories(chat: Chat) -> bool:
+    """The chat cannot see the options of an agent that a lesson's function runs."""
+    return chat.uses_memories or chat.session.lesson == catalog.KEEPS_MEMORIES
 
 
 def _turn(chat: Chat, number: str = "") -> Turn:
@@ -110,7 +115,7 @@ def _show_why(chat: Chat, wanted: str) -> None:
     last = recall.turn_of(chat.engine.log, chat.session)
     memories = [memory.memory for memory in _memories(chat)]
     sayings = recall.sayings(chat.engine.log, chat.session, memories, last)
-    verdict = why(wanted, last, sayings, chat.uses_memories)
+    verdict = why(wanted, last, sayings, _uses_memories(chat))
     if last and not last.error and chat.ranking and chat.ranking[0] == last.said:
         verdict = why_not_retrieved(wanted, last, chat.ranking[1]) or verdict
     show_verdict(verdict, console.err)
