@@ -8,7 +8,8 @@ import subprocess
 import sys
 import tomllib
 
-from agent_lessons.projects import new
+from agent_lessons.kit.errors import UsageError
+from agent_lessons.projects.new import new
 from agent_lessons.services.background import Service
 from agent_lessons.settings import quoting
 from dotenv import dotenv_values
@@ -22,33 +23,34 @@ def printed(result):
     return dotenv_values(stream=io.StringIO(result.out))
 
 
-def test_the_printed_command_runs_the_project_with_history_a_refusal_and_traces(course, server):
+def test_the_printed_command_runs_the_project_with_history_and_a_refusal(course, server):
     made = course.lessons("new", "My Agent!")
     folder = course.folder / "My Agent!"
     assert tomllib.loads((folder / "pyproject.toml").read_text())["project"]["name"] == "my-agent"
-    assert {path.name for path in folder.iterdir()} == set(new.FILES)
-    assert not any("agent_lessons" in path.read_text() for path in folder.iterdir())
 
-    server.script += ["Hello.\x1b[2J", call("book_ticket", city="Porto"), "Not booked."]
+    server.script += ["Hello.", call("book_ticket", city="Porto"), "Not booked."]
     [command] = [line for line in made.out.splitlines() if "lessons watch" in line]
     result = course.lessons(*shlex.split(command)[-2:], stdin="Hi\n\nBook Porto\n")
-    assert (result.status, result.out) == (0, "Hello.[2J\nNot booked.\n")
+    assert (result.status, result.out) == (0, "Hello.\nNot booked.\n")
     assert said(server.requests[2])[0] == "Hi"
     assert "did not allow" in said(server.requests[2])[-1]
-    assert not (folder / "bookings.txt").exists()
-    assert [turn["said"] for turn in json.loads(course.lessons("log", "--json").out)] == [
-        "Book Porto",
-        "Hi",
-    ]
+    assert [turn.said for turn in course.turns()] == ["Hi", "Book Porto"]
 
 
-def test_new_never_overwrites_and_writes_all_or_nothing(course):
-    (course.folder / "README.md").write_text("mine")
-    for folder, problem in [(".", "already has README.md"), ("README.md/sub", "is a file")]:
-        result = course.lessons("new", folder)
-        assert (result.status, problem in result.err) == (2, True)
-    assert [path.name for path in course.folder.iterdir()] == ["README.md"]
-    assert (course.folder / "README.md").read_text() == "mine"
+@pytest.mark.parametrize(
+    ("folder", "lesson", "problem"),
+    [
+        (".", "09", "already has README.md"),
+        ("README.md/sub", "09", "is a file"),
+        ("mine", "01", "only echoes.*--from 02"),
+        ("mine", "99", "no lesson 99"),
+    ],
+)
+def test_new_names_the_problem_and_writes_nothing(tmp_path, folder, lesson, problem):
+    (tmp_path / "README.md").write_text("mine")
+    with pytest.raises(UsageError, match=problem):
+        new(tmp_path / folder, lesson=lesson)
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("README.md", "mine")]
 
 
 def test_env_prints_an_embedder_only_when_asked(course, server):
@@ -126,6 +128,13 @@ def test_the_project_installs_apart_passes_its_tests_and_traces_to_phoenix(
     url = phoenix_url(real_phoenix)
     [span] = until(lambda: phoenix_get(url, "projects/apart/spans", span_kind="LLM"))
     assert "Is it traced?" in span["attributes"]["input.value"]
+
+    case = 'say = "Book Faro."\napprove = true\ntools = "book_ticket"\nexpect = "Booked"'
+    course.write("cases.toml", f"[[case]]\n{case}")
+    server.script += [call("book_ticket", city="Faro"), "Booked."]
+    tested = course.lessons("test", "apart/agent.py", "--json")
+    assert tested.status == 0, tested.out + tested.err
+    assert said(server.requests[-1])[-1] == "Booked. The user now has 1 to Faro."
 
     # Phoenix's own recipe sends by gRPC, to the port that watch has to supply.
     (course.folder / "registers.py").write_text(

@@ -1,8 +1,12 @@
-"""Wherever a turn breaks, a ticket is booked once, and the model is told of it."""
+"""Wherever a turn breaks, a ticket is booked once, and the model is told of it.
+
+That holds for a lesson in the course, and for its copy in a project of its own.
+"""
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 import json
+import re
 import signal
 import threading
 
@@ -10,7 +14,8 @@ from agent_lessons.debugger.child import LessonStoppedError
 from agent_lessons.exercises.scripted import Reply
 from agent_lessons.kit.ledger import Ledger
 from agent_lessons.storage.database import open_database
-from harness import Terminal, call, path_of, posix_only, said, system_of
+from copies import APPROVING, bookings_of, copy_of
+from harness import Terminal, call, posix_only, said, system_of
 import pytest
 
 ASK = "Book Porto"
@@ -24,62 +29,93 @@ BROKEN_REPLIES = {
 SIGNALS = {"ctrl-c": signal.SIGINT, "kill": getattr(signal, "SIGKILL", None)}
 
 
-@pytest.fixture(params=["12", "18", "20"])
-def lesson_file(request):
-    return path_of(request.param)
+class InTheCourse:
+    def __init__(self, course, number):
+        self.course, self.number, self.bookings = course, number, course.bookings
+
+    def say(self, *lines, flags=SESSION):
+        """Approves everything. Returns the errors that it was told, and the tools' results."""
+        told = []
+        with self.course.driven(self.number, *flags, approve=True) as lesson:
+            lesson.start()
+            self.process = lesson.process
+            with suppress(LessonStoppedError):
+                for turn in map(lesson.say, lines):
+                    told += [turn.error, *(f"{step.label}: {step.text}" for step in turn.steps)]
+        return "\n".join(told)
 
 
-def break_after_the_booking(course, server, lesson_file, fault):
-    """Returns the turn, if the lesson lived to finish it."""
-    is_over, lesson = threading.Event(), course.driven(lesson_file, *SESSION, approve=True)
+class Copied:
+    def __init__(self, course, number):
+        self.course, self.file = course, copy_of(course, number, APPROVING)
 
-    def respond(request):
+    def say(self, *lines, flags=SESSION):
+        self.process = process = self.course.launch(self.file, *flags, text=True)
+        _, told = process.communicate("\n".join(lines))
+        assert "Traceback" not in told, told
+        return told
+
+    def bookings(self):
+        return bookings_of(self.course, self.file)
+
+
+LESSONS = [
+    pytest.param((kind, number), id=f"{kind.__name__}-{number}", marks=marks)
+    for kind, marks in [(InTheCourse, ()), (Copied, pytest.mark.slow)]
+    for number in ("12", "18", "20")
+]
+
+
+@pytest.fixture(params=LESSONS)
+def opened(request):
+    kind, number = request.param
+    return lambda course: kind(course, number)
+
+
+@posix_only
+@pytest.mark.parametrize("fault", [*BROKEN_REPLIES, *SIGNALS])
+def test_a_booking_is_never_forgotten_or_repeated(stored, server, opened, fault):
+    lesson, is_over = opened(stored), threading.Event()
+
+    def breaks(request):
         if fault in SIGNALS:
             lesson.process.send_signal(SIGNALS[fault])
             is_over.wait(60)
         return BROKEN_REPLIES.get(fault, "Too late.")
 
     server.script.append(BOOK)
-    server.respond = respond
+    server.respond = breaks
     try:
-        with suppress(LessonStoppedError), lesson:
-            return lesson.say(ASK)
+        told = lesson.say(ASK)
     finally:
         is_over.set()
-
-
-@posix_only
-@pytest.mark.parametrize("fault", [*BROKEN_REPLIES, *SIGNALS])
-def test_a_booking_is_never_forgotten_or_repeated(stored, server, lesson_file, fault):
-    turn = break_after_the_booking(stored, server, lesson_file, fault)
-    assert stored.bookings() == {"Porto": 1}
+    assert lesson.bookings() == {"Porto": 1}
     if fault in BROKEN_REPLIES:
-        assert 'book_ticket(city="Porto") did run' in turn.error
+        assert re.search(r"book_ticket\(.*Porto.*\) did run", told)
 
     def asks_again(request):
         is_new = said(request)[-1] == "Did you book Porto?"
         return BOOK_IN_OTHER_WORDS if is_new else "Yes."
 
     server.respond = asks_again
-    with stored.driven(lesson_file, *SESSION, approve=True) as lesson:
-        turn = lesson.say("Did you book Porto?")
+    told = lesson.say("Did you book Porto?")
     assert "already booked: 1 to Porto" in system_of(server.requests[-1])
-    assert (turn.error, "Result" in [step.label for step in turn.steps]) == ("", True)
-    assert stored.bookings() == {"Porto": 1}
+    assert ("Result: " in told, "did run" in told) == (True, False)
+    assert lesson.bookings() == {"Porto": 1}
 
 
-def test_whoever_wants_two_tickets_gets_them_and_nobody_else_is_told(course, server, lesson_file):
+def test_whoever_wants_two_tickets_gets_them_and_nobody_else_is_told(course, server, opened):
+    lesson = opened(course)
     server.script += [BOOK, "One.", call("book_ticket", city="Porto", tickets=2), BOOK, "Two."]
-    with course.driven(lesson_file, approve=True) as lesson:
-        lesson.say(ASK)
-        lesson.say("A second ticket to Porto, please")
-    assert course.bookings() == {"Porto": 2}
-    course.run(lesson_file, "Hello", flags=["--user", "bo"])
+    lesson.say(ASK, "A second ticket to Porto, please")
+    assert lesson.bookings() == {"Porto": 2}
+    lesson.say("Hello", flags=[*SESSION, "--user", "bo"])
     assert "Porto" not in json.dumps(server.requests[-1]["messages"])
 
 
-def test_two_workers_that_book_at_the_same_moment_book_once(stored, server):
-    together = threading.Barrier(2, timeout=120)
+@pytest.mark.parametrize("opened", [LESSONS[1], *LESSONS[3:5]], indirect=True)
+def test_two_workers_that_book_at_the_same_moment_book_once(stored, server, opened):
+    lesson, together = opened(stored), threading.Barrier(2, timeout=120)
 
     def respond(request):
         if said(request)[-1] != ASK:
@@ -89,9 +125,10 @@ def test_two_workers_that_book_at_the_same_moment_book_once(stored, server):
 
     server.respond = respond
     with ThreadPoolExecutor(2) as pool:
-        results = list(pool.map(lambda _: stored.run("18", ASK, flags=SESSION), "ab"))
-    assert sorted("Result: Booked." in result.err for result in results) == [False, True]
-    assert stored.bookings() == {"Porto": 1}
+        told = list(pool.map(lesson.say, [ASK, ASK]))
+    assert all("Result: " in words and "did run" not in words for words in told), told
+    assert sum("Result: Booked." in words for words in told) == 1
+    assert lesson.bookings() == {"Porto": 1}
 
 
 def test_of_many_who_hold_the_same_ticket_one_books_it(stored):

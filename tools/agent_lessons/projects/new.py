@@ -1,28 +1,28 @@
 """`lessons new`: a small project of the learner's own."""
 
+from importlib import metadata
 import os
 from pathlib import Path
 import re
 import shlex
 import sys
 
-from agent_lessons.catalog import ORIGINALS
+from agent_lessons.catalog import ORIGINALS, original
 from agent_lessons.kit.errors import UsageError
 from agent_lessons.projects.copying import standing_alone
 from agent_lessons.projects.init import listed_files
+from agent_lessons.projects.lesson_project import files_of
 from agent_lessons.settings import quoting
 from agent_lessons.text import printable
 
-TEMPLATE = Path(__file__).parents[1] / "data" / "project-template"
-FILES = ("agent.py", "test_agent.py", "pyproject.toml", ".env.example", ".gitignore", "README.md")
-_PLACEHOLDER = "my-agent"
 _CHATS = {"support-desk": "chat.py"}  # each example, and its script that reads lines
 
 
 def new(folder: Path, example: str | None = None, lesson: str | None = None) -> int:
-    if lesson:
-        raise UsageError("A lesson cannot leave the course yet. Leave out --from.")
-    files = _example(example) if example else _template(_project_name(folder))
+    if example:
+        files = _example(example)
+    else:
+        files = files_of(original("12" if lesson is None else lesson), _project_name(folder))
     places = {place for name in files for place in (folder / name).parents}
     if file := next((place for place in places if place.exists() and not place.is_dir()), None):
         raise UsageError(f"{file} is a file. Name a folder for the project.")
@@ -33,20 +33,18 @@ def new(folder: Path, example: str | None = None, lesson: str | None = None) -> 
     _write(folder, files)
     lessons = "uv run lessons" if "UV_RUN_RECURSION_DEPTH" in os.environ else "lessons"
     chat = folder / (_CHATS[example] if example else "agent.py")
+    commands = f"  {lessons} watch {_typed(chat)}"
+    if b"--embeddings" in files["README.md"] and not example:
+        settings = f"{lessons} env --format dotenv --embeddings >> {_typed(folder / '.env')}"
+        commands = f"  {settings}\n{commands}"
     print(
         printable(
             f"Wrote {len(files)} files to {folder}. They are yours, and do not need the course.\n\n"
-            "Chat with it now, on the course's model and Phoenix:\n"
-            f"  {lessons} watch {_typed(chat)}\n\n"
+            f"Run it now, on the course's model and Phoenix:\n{commands}\n\n"
             f"{folder / 'README.md'} says how to run it by itself, test it and change it."
         )
     )
     return 0
-
-
-def _template(name: str) -> dict[str, bytes]:
-    texts = {file: (TEMPLATE / file).read_text(encoding="utf-8") for file in FILES}
-    return {file: text.replace(_PLACEHOLDER, name).encode() for file, text in texts.items()}
 
 
 def _example(name: str) -> dict[str, bytes]:
@@ -78,8 +76,8 @@ def _write(folder: Path, files: dict[str, bytes]) -> None:
 def _project_name(folder: Path) -> str:
     """One that pyproject.toml takes. A project cannot have the name of something that it needs."""
     name = re.sub("[^a-z0-9]+", "-", folder.resolve().name.lower())[:30].strip("-")
-    needed = ("agno", "openai", "pytest", "pydantic", "httpx", "rich", "sqlalchemy")
-    return f"my-{name}" if name in needed else name or _PLACEHOLDER
+    is_a_package = name and any(metadata.distributions(name=name))
+    return f"my-{name}" if is_a_package else name or "my-agent"
 
 
 def _typed(path: Path) -> str:
