@@ -21,7 +21,7 @@ import builtins, io
 class Keyboard(io.StringIO):
     isatty = lambda self: True
 sys.stdin = Keyboard(sys.stdin.read())
-builtins.input = lambda prompt, read=input: "y" if "[y/N]" in prompt else read("")
+builtins.input = lambda prompt="", read=input: "y" if "[y/N]" in prompt else read("")
 """
 
 

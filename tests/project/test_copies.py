@@ -93,8 +93,8 @@ def over_http(file, course):
     with ServedLesson(file, course.env) as served:
         for user, line in [*(("ada", line) for line in LINES), ("bob", "Who am I?")]:
             run = served.say(line, user, "trip")
-            while run.get("status") == "PAUSED":
-                run = served.answer(run, True).json()
+            if run.get("status") == "PAUSED":
+                served.answer(run, True)
 
 
 @each("03", "12")

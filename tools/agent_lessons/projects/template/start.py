@@ -7,7 +7,7 @@ failed, 2 for a wrong flag or setting, and 130 after Ctrl-C on piped input.
 from argparse import ArgumentParser, RawDescriptionHelpFormatter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import partial
@@ -41,6 +41,28 @@ class Screen(io.StringIO):
 
     def end_line(self) -> None:
         self.write("\n" if self.is_mid_line else "")
+
+
+class Keyboard(io.StringIO):
+    """Standard input, less the commands, which it carries out."""
+
+    def __init__(self) -> None:
+        self.commands: dict[str, Callable[[], None]] = {}
+
+    def next_line(self, prompt: str = "") -> str | None:
+        """None at /exit, or at the end of input."""
+        with suppress(EOFError):
+            while (line := input(prompt).strip()) != "/exit":
+                if line in self.commands:
+                    self.commands[line]()
+                elif re.match(r"/[A-Za-z]+(\s|$)", line):
+                    note(f"Nothing was sent. Commands: {' '.join([*self.commands, '/exit'])}")
+                else:
+                    return line
+        return None
+
+    def readline(self, size: int = -1, /) -> str:  # type: ignore[override]
+        return "" if (line := self.next_line()) is None else f"{line}\n"
 
 
 @dataclass
@@ -128,10 +150,9 @@ class Lesson:
     def __init__(self, arguments: dict[str, Any]) -> None:
         self.flags = {name for name, value in arguments.items() if value is True}
         self.options = {name: value for name, value in arguments.items() if isinstance(value, str)}
-        self.input, self.output = sys.stdin, screen
+        self.input, self.output = Keyboard(), screen
         self.collector_url = settings.phoenix_url()
         self.ids: dict[str, str] = {}  # the user's and the session's, for each trace
-        self.commands: dict[str, Callable[[], None]] = {}
 
     @classmethod
     @contextmanager
@@ -198,19 +219,10 @@ class Lesson:
                     raise
 
     def lines(self) -> Iterator[str]:
-        """Until /exit or the end of input, without commands and empty lines."""
-        while True:
-            try:
-                line = input("You> " if sys.stdin.isatty() else "").strip()
-            except EOFError:
+        while (line := self.input.next_line("You> " if sys.stdin.isatty() else "")) is not None:
+            if line.lower() in ("exit", "quit", "bye"):
                 return
-            if line.lower() in ("/exit", "/quit", "exit", "quit", "bye"):
-                return
-            if line in self.commands:
-                self.commands[line]()
-            elif re.match(r"/[A-Za-z]+(\s|$)", line):
-                note(f"Nothing was sent. The commands are: {' '.join([*self.commands, '/exit'])}")
-            elif line:
+            if line:
                 yield line
 
     def ask(self, agent: Any, line: str, *, max_tool_rounds: int = 5) -> Turn:

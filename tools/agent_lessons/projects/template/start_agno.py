@@ -41,7 +41,7 @@ class Lesson(PlainLesson):
             self.postgres_db = self.db if isinstance(self.db, PostgresDb) else None
             latest = self.latest_session() if "--continue" in self.flags else ""
             self.open_session(self.options.get("--session") or latest)
-            self.commands["/new"] = self.open_session
+            self.input.commands["/new"] = self.open_session
 
     def session_id_of(self, user: str, name: str) -> str:
         """It holds the user's name, so two users who choose one name do not share a session."""
