@@ -34,7 +34,6 @@ CALLS = [  # the model makes each one that it is offered, in this order
     ("read_reviews", {"hotel": "Mar"}),
     ("write_plan", {"cities": ["Porto"]}),
     *BOOKS,
-    ("delegate_task_to_member", {"member_id": "food", "task": "Name a dish."}),
     ("load_skill", {"name": "refunds"}),
     ("ask_reader", {"question": "What is the fee?"}),
     ("read_file", {"path": "refunds.py"}),
@@ -58,7 +57,8 @@ def model(request, words="It is 27."):
     since = list(takewhile(lambda message: message["role"] != "user", reversed(messages)))
     line = text_of(messages[-1 - len(since)])
     offered = [tool["function"]["name"] for tool in request.get("tools", [])]
-    calls = [call(name, **arguments) for name, arguments in CALLS if name in offered]
+    delegate = ("delegate_task_to_member", {"member_id": "food", "task": line})
+    calls = [call(name, **arguments) for name, arguments in [*CALLS, delegate] if name in offered]
     done = sum(message["role"] == "tool" for message in since)
     if calls and ("LOOP" in line or done < len(calls)):
         return calls[done % len(calls)]
