@@ -11,11 +11,13 @@ import signal
 import threading
 
 from agent_lessons.debugger.child import LessonStoppedError
+from agent_lessons.debugger.served import ServedLesson
 from agent_lessons.exercises.scripted import Reply
 from agent_lessons.kit.ledger import Ledger
 from agent_lessons.storage.database import open_database
 from copies import APPROVING, bookings_of, copy_of
 from harness import Terminal, call, posix_only, said, system_of
+import httpx2
 import pytest
 
 ASK = "Book Porto"
@@ -129,6 +131,32 @@ def test_two_workers_that_book_at_the_same_moment_book_once(stored, server, open
     assert all("Result: " in words and "did run" not in words for words in told), told
     assert sum("Result: Booked." in words for words in told) == 1
     assert lesson.bookings() == {"Porto": 1}
+
+
+@posix_only
+@pytest.mark.slow
+@pytest.mark.parametrize("fault", [*BROKEN_REPLIES, *SIGNALS])
+def test_a_copy_of_the_server_books_once_on_two_workers(stored, server, forking, fault):
+    copy, is_over = copy_of(stored, "22"), threading.Event()
+
+    def breaks(request):
+        if fault in SIGNALS:
+            first.process.send_signal(SIGNALS[fault])
+            is_over.wait(60)
+        return BROKEN_REPLIES.get(fault, "Too late.")
+
+    server.script.append(BOOK)
+    server.respond = breaks
+    with ServedLesson(copy, stored.env) as first, ServedLesson(copy, stored.env) as second:
+        paused = second.say(ASK, "ada", "trip")
+        with suppress(httpx2.TransportError):
+            assert first.answer(paused, True).status_code == 502
+        is_over.set()
+        assert second.answer(paused, True).status_code == 409
+        server.script += [BOOK_IN_OTHER_WORDS, "Yes."]
+        assert second.answer(second.say(ASK, "ada", "trip"), True).json()["content"] == "Yes."
+    assert "already booked: 1 to Porto" in system_of(server.requests[-1])
+    assert bookings_of(stored, copy) == {"Porto": 1}
 
 
 def test_of_many_who_hold_the_same_ticket_one_books_it(stored):

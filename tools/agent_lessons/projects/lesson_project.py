@@ -24,7 +24,7 @@ _PACKAGES = {
     "agno.db.postgres": "psycopg",
     "agno.db.sqlite": "agno[sqlite]",
     "agno.models.openai": "openai",
-    "agno.tools.mcp": "agno[mcp]",
+    "agno.tools.mcp": "agno[mcp] caio cryptography",  # the last two are held back, for their wheels
     "dotenv": "python-dotenv",
     "fastapi.Form": "python-multipart",
     "markdown_it": "markdown-it-py",
@@ -92,7 +92,9 @@ def _tests(lesson: LessonFile) -> str:
 
 def _without_unused_methods(module: str, lesson: str) -> str:
     lines = module.split("\n")
-    uses = {*re.findall(r"\blesson\.(\w+)", lesson), *(["turn"] if "uvicorn" in lesson else [])}
+    uses = re.findall(r"\blesson\.(\w+)", lesson)
+    if "server_key" in uses:
+        uses.append("turn")  # which kit/serving calls
     methods = [node for node in ast.walk(ast.parse(module)) if hasattr(node, "decorator_list")]
     for node in sorted(methods, key=lambda node: -node.lineno):
         if node.name in _RARE and node.name not in uses:
@@ -128,7 +130,7 @@ def _requirements(modules: Iterable[str], ours: list[str]) -> Iterator[str]:
         parts = module.split(".")
         for length in range(1, len(parts) + 1):
             start = ".".join(parts[:length])
-            names |= {re.sub("[._]", "-", start), _PACKAGES.get(start, "")}
+            names |= {re.sub("[._]", "-", start), *_PACKAGES.get(start, "").split()}
     for line in ours:
         requirement = Requirement(line)
         if requirement.name == "agno" and "agno" in names:
@@ -136,6 +138,5 @@ def _requirements(modules: Iterable[str], ours: list[str]) -> Iterator[str]:
             yield re.sub(r"\[.*\]", f"[{','.join(extras)}]", line)
         elif requirement.name == "opentelemetry-exporter-otlp":  # without gRPC
             yield line.replace("otlp", "otlp-proto-http")
-        # The lines for one platform hold back packages that MCP brings.
-        elif requirement.name in names or (requirement.marker and "mcp" in names):
+        elif requirement.name in names:
             yield line
