@@ -37,7 +37,7 @@ def _tool_loop(trial: Trial) -> None:
         expect("request 2", ["user: Hello", "assistant: Reply 1.", "user: Thanks"], sent.chat(2))
 
     both = Reply(calls=[("next_train", json.dumps({"city": c})) for c in ("Faro", "Porto")])
-    script = [both, tool_call("seats_left", train="IC 521"), "Yes.", *[both] * 5]
+    script: list[Reply | str] = [both, tool_call("seats_left", train="IC 521"), "Yes.", *[both] * 5]
     with rule(2, 'Append the message that asks, then a "tool" message for each of its calls.'):
         sent = trial.run("Seats?", "Go on", "Stop", script=script)
         _expect_results(sent, 2, count=2)
