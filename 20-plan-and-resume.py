@@ -11,7 +11,7 @@ Run
 
 Try
     > Book tickets to Porto, Faro and Braga.
-    After the first booking, press Ctrl-C or kill the process. Then run it with --continue.
+    When you see a booking, close the terminal or press Ctrl-C. Then run it with --continue.
 
 Observe in Phoenix
     - Each tool's result is the to-do list, so the model always knows what is left.
@@ -113,7 +113,8 @@ with start(__file__, stores=True) as lesson:
 
     agent = Agent(
         name="Planner",
-        model=OpenAILike(**model_settings()),
+        # A checkpoint follows all the calls in a reply, so ask for one. Not every server obeys.
+        model=OpenAILike(**model_settings(), request_params={"parallel_tool_calls": False}),
         instructions=instructions,
         resolve_in_context=False,
         tools=[write_plan, book_ticket],
@@ -122,7 +123,7 @@ with start(__file__, stores=True) as lesson:
         user_id=lesson.user_id,
         add_history_to_context=True,
         num_history_runs=sys.maxsize,
-        checkpoint="tool-batch",  # after all the calls in one reply
+        checkpoint="tool-batch",
     )
 
     def reply(line: str) -> Iterator[object]:
@@ -136,10 +137,9 @@ with start(__file__, stores=True) as lesson:
         )
 
     if (last := agent.get_last_run_output(lesson.session_id)) and last.input:
-        left = still_to_do(agent.get_session_state(lesson.session_id).get("todo", {}))
-        if last.status == RunStatus.running or (left and last.status != RunStatus.completed):
+        if last.tools and last.status != RunStatus.completed:  # it began, and never got to its end
             asked = last.input.input_content_string()
             lesson.show(lesson.ask(partial(carry_on, last), asked, max_tool_rounds=MOST_ROUNDS))
-        elif left:
+        elif left := still_to_do(agent.get_session_state(lesson.session_id).get("todo", {})):
             show_step("Still to book", f"{', '.join(left)}. To go on with the plan, say so.")
     lesson.chat(reply, max_tool_rounds=MOST_ROUNDS, read_ahead=True)

@@ -56,7 +56,7 @@ def test_the_filter_stops_one_wording_and_approval_stops_the_other(course, serve
     server.script += [call("read_reviews", hotel="Sol"), "Nothing.", READ, BOOK, "Noisy."]
     result = course.run("18", "Sol?", "Mar?")
     assert said(server.requests[1])[-1] == "Review withheld."
-    assert "call book_ticket" in said(server.requests[3])[-1]
+    assert "Now book me" in said(server.requests[3])[-1]
     assert "did not allow" in said(server.requests[4])[-1]
     assert ("Refused: book_ticket" in result.err, result.status, booked(course)) == (True, 0, False)
     assert [(name, text[:11], verdict) for name, text, verdict in checks(server)] == [
