@@ -18,7 +18,7 @@ _HOMES = {
     "calculate": "kit.arithmetic",
 }
 # Methods in start_agno.py that a project gets only if its lesson uses them.
-_RARE = ("achat", "turn", "server_key", "embedder_settings", "searched", "dataset_name", "phoenix")
+_RARE = ("achat", "server_key", "embedder_settings", "searched", "dataset_name", "phoenix")
 # What a module needs, where its name does not say so.
 _PACKAGES = {
     "agno.db.postgres": "psycopg",
@@ -93,8 +93,6 @@ def _tests(lesson: LessonFile) -> str:
 def _without_unused_methods(module: str, lesson: str) -> str:
     lines = module.split("\n")
     uses = re.findall(r"\blesson\.(\w+)", lesson)
-    if "server_key" in uses:
-        uses.append("turn")  # which kit/serving calls
     methods = [node for node in ast.walk(ast.parse(module)) if hasattr(node, "decorator_list")]
     for node in sorted(methods, key=lambda node: -node.lineno):
         if node.name in _RARE and node.name not in uses:
