@@ -6,6 +6,7 @@ stores and pays does not.
 
 import json
 import os
+import socket
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -203,6 +204,14 @@ def test_a_wrong_setting_is_named(
     (tmp_path / ".env").write_bytes(dotenv)
     with patch.dict(os.environ, clear=True), pytest.raises(SystemExit, match=named) as stopped:
         settings.start()
+    assert "hunter2" not in str(stopped.value)
+
+
+def test_a_database_that_is_down_is_named() -> None:
+    with socket.create_server(("127.0.0.1", 0)) as closed:
+        port = closed.getsockname()[1]
+    with pytest.raises(SystemExit, match="Cannot open the database") as stopped:
+        settings.open_database(f"postgres://a:hunter2@127.0.0.1:{port}/a")
     assert "hunter2" not in str(stopped.value)
 
 

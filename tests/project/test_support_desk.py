@@ -1,7 +1,7 @@
 """examples/support-desk, outside the checkout: its install, its pages, and paying only once."""
 
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack, closing
 import re
 import shutil
 import signal
@@ -13,9 +13,8 @@ import time
 import tomllib
 from uuid import uuid4
 
-from agent_lessons.exercises.scripted import Reply
+from agent_lessons.exercises.scripted import Reply, Server
 from agent_lessons.projects.new import new
-from agent_lessons.services.background import free_port
 from harness import ROOT, call, of_kind, posix_only, said, system_of, until
 import httpx2
 import providers
@@ -35,6 +34,13 @@ def pay_and_die(key, cents, pay=shop.pay):
 
 shop.pay = pay_and_die
 app.main()
+"""
+ON_EACH_SERVER = """
+import io, os, sys, chat
+
+for url in sys.argv[1:]:
+    os.environ["OPENAI_BASE_URL"], sys.stdin = url, io.StringIO("Where is 1002?\\nHow many?")
+    chat.main()
 """
 AT_TEMPERATURE_ZERO = """
 import functools, app, settings
@@ -111,13 +117,19 @@ def test_lessons_test_plays_the_staff_on_a_new_copy(course, server, forking, des
     assert "order 1004 is refused" in system_of(server.requests[5])
 
 
-@pytest.mark.parametrize("provider", ["Gemini", "DeepSeek", "Mistral", "OpenAI"])
-def test_tool_turns_work_on_each_provider(course, server, desk, provider):
-    providers.use(provider, course, server)
-    server.script += [call("look_up_order", order=1002), "Shipped.", call("list_orders"), "Five."]
-    chat = course.script(desk / "chat.py", stdin="Where is 1002?\nHow many orders?\n")
-    assert (chat.status, chat.out, chat.err) == (0, "Shipped.\nFive.\n", "")
-    assert "Order 1002: Chef's knife, 62.50 EUR, shipped." in said(server.requests[-1])
+def test_tool_turns_work_on_each_provider(course, desk):
+    script = [call("look_up_order", order=1002), "Shipped.", call("list_orders"), "Five."]
+    with ExitStack() as stack:
+        servers = [stack.enter_context(Server(*script)) for _ in range(4)]
+        for server, name in zip(servers, ["Gemini", "DeepSeek", "Mistral", "OpenAI"], strict=True):
+            server.provider = providers.PROFILES[name]()
+        urls = [server.settings()["OPENAI_BASE_URL"] for server in servers]
+        chat = course.script(
+            course.write("desk/each.py", ON_EACH_SERVER), *urls, PHOENIX_COLLECTOR_ENDPOINT=""
+        )
+    assert (chat.out, chat.err) == ("Shipped.\nFive.\n" * 4, "")
+    for server in servers:
+        assert "Order 1002: Chef's knife, 62.50 EUR, shipped." in said(server.requests[-1])
 
 
 def test_a_database_of_the_first_release_opens_whole(course, server, desk):
@@ -245,12 +257,6 @@ def test_a_refund_is_paid_once_across_retries_two_workers_and_kills(stored, serv
     paid = {"refund-1004": 3400, "refund-1005": 2190, "refund-2001": 8900}
     assert books() == ({1004: "paid", 1005: "paid", 2001: "paid"}, paid)
     engine.dispose()
-
-
-def test_a_database_that_is_down_is_named(course, desk):
-    url = f"postgres://a:hunter2@127.0.0.1:{free_port()}/a"
-    start = course.script(desk / "app.py", "--port", "0", DESK_DATABASE_URL=url)
-    assert (start.status, "Cannot open" in start.err, "hunter2" in start.err) == (1, True, False)
 
 
 @pytest.mark.slow
@@ -385,15 +391,19 @@ def test_the_customers_page_loses_nothing_and_keeps_no_card(course, server, desk
 
 @pytest.mark.slow
 def test_a_click_decides_only_the_refund_that_was_read(course, server, desk, phone):
-    worker = Worker(course, desk / "app.py", DESK_MODEL_TIMEOUT="5")
-    server.script += [call("request_refund", order=2001, reason="leaks"), "Asked."]
+    worker = Worker(course, desk / "app.py")
+    refunds = [call("request_refund", order=n, reason="broken") for n in (2001, 1004, 1005)]
+    server.script += [refunds[0], "Asked.", *refunds[1:], "Asked."]
     worker.send("customer-2", f"/chat/{uuid4()}", number=1, text="Refund 2001")
-    until(lambda: len(server.requests) == 2)
-    server.script += [call("request_refund", order=n, reason="broken") for n in (1004, 1005)]
-    server.respond = held_until(released := Event(), "Too late.")
-    customer = Tab(phone, worker.links["customer-1"])
-    customer.say("Refund 1004 and 1005")
-    customer.shows("The assistant could not answer.")  # the model hangs, and the refunds stand
+    until(lambda: len(server.script) == 3)
+    worker.send("customer-1", f"/chat/{uuid4()}", number=1, text="Refund 1004 and 1005")
+    until(lambda: not server.script)
+
+    server.respond = held_until(released := Event(), "Too late.")  # a model that hangs
+    impatient = Worker(course, desk / "app.py", DESK_MODEL_TIMEOUT="1")
+    customer = Tab(phone, impatient.links["customer-1"])
+    customer.say("Any news?")
+    customer.shows("The assistant could not answer.")
     released.set()
 
     staff, colleague = Tab(phone, worker.links["staff-1"]), Tab(phone, worker.links["staff-1"])
