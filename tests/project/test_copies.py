@@ -183,7 +183,7 @@ def test_each_library_that_a_copy_imports_is_among_its_dependencies():
         code = {name: text.decode() for name, text in files.items() if name.endswith(".py")}
         own = {name.partition("/")[0].removesuffix(".py") for name in code} | {"pytest"}
         modules = {module for name, text in code.items() for module in imported(name, text)}
-        needed = set(re.findall(r'"([\w-]+)[\[<>]', files["pyproject.toml"].decode()))
+        needed = set(re.findall(r'"([\w-]+)[\[<>=]', files["pyproject.toml"].decode()))
         for top in {module.partition(".")[0] for module in modules} - own - sys.stdlib_module_names:
             names = {name.lower().replace("_", "-") for name in givers[top]}
             assert names & needed, (number, top)
@@ -208,7 +208,7 @@ def test_a_copy_traces_each_turn_and_says_each_failure_without_its_key(course, s
 
 def test_a_turn_that_agno_could_not_save_has_failed(course, server):
     # Agno itself prints this error's traceback, which the harness would take for a crash.
-    copy = copy_of(course, "10", "import traceback; traceback.print_exc = lambda: None")
+    copy = copy_of(course, "10", "import traceback; traceback.print_exc = lambda **_: None")
 
     def respond(_):
         with closing(sqlite3.connect(copy.parent / "files" / "agent.db")) as stored:

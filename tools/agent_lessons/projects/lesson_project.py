@@ -78,9 +78,9 @@ def _with_its_own_docstring(source: str, lesson: LessonFile) -> str:
     reset = "Delete files/, if there is one, and the project in Phoenix."
     docstring = re.sub(r"uv run tools/reset_data\.py.*", reset, docstring)
     docstring = re.sub(
-        r"\n +uv run tools/.*|\s+Then type /.*|(, and type /.*)(?=\.)", "", docstring
+        r"\n +uv run tools/.*|\s+Then type /.*|, and (type )?/sent[^.]*", "", docstring
     )
-    docstring = docstring.replace("/sent shows", "Phoenix shows").replace("the course's ", "the ")
+    docstring = docstring.replace("the course's ", "the ")
     return docstring.replace(lesson.path.name, "agent.py") + end + rest
 
 
@@ -93,7 +93,8 @@ def _tests(lesson: LessonFile) -> str:
 def _without_unused_methods(module: str, lesson: str) -> str:
     lines = module.split("\n")
     uses = re.findall(r"\blesson\.(\w+)", lesson)
-    methods = [node for node in ast.walk(ast.parse(module)) if hasattr(node, "decorator_list")]
+    functions = (ast.FunctionDef, ast.AsyncFunctionDef)
+    methods = [node for node in ast.walk(ast.parse(module)) if isinstance(node, functions)]
     for node in sorted(methods, key=lambda node: -node.lineno):
         if node.name in _RARE and node.name not in uses:
             first = node.lineno - len(node.decorator_list)
