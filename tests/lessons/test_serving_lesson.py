@@ -10,6 +10,7 @@ import threading
 
 from agent_lessons.exercises.scripted import Reply
 from agent_lessons.kit.agents import REFUSAL
+from copies import copy_of
 from harness import call, of_kind, posix_only, roots, said, system_of, until
 import httpx2
 import psutil
@@ -252,6 +253,13 @@ def test_nor_after_any_fault_at_any_point(stored, server, serve):
     faults = [(at, fault) for at in ("asking", "replying") for fault in (NO_CREDIT, CUT, *signals)]
     faults += [(at, fault) for at in ("before", "after") for fault in signals]
     check_faults(stored, server, lambda: serve(file=file), faults)
+
+
+@pytest.mark.slow
+def test_nor_in_a_project_of_its_own(stored, server, serve):
+    copy = copy_of(stored, "22")
+    faults = [("replying", fault) for fault in (NO_CREDIT, CUT, signal.SIGINT, signal.SIGKILL)]
+    check_faults(stored, server, lambda: serve(file=copy), faults)
 
 
 @pytest.mark.slow
