@@ -19,6 +19,7 @@ import sys
 from tempfile import TemporaryDirectory
 import threading
 import time
+from typing import Any
 
 from agent_lessons import catalog
 from agent_lessons.debugger.child import DrivenLesson, LessonStoppedError
@@ -120,26 +121,26 @@ def restart_between_turns(stage: Stage) -> Json:
 
 
 def stop_after_one_booking(stage: Stage) -> Json:
-    def tickets() -> list[tuple[str, int]]:
+    def rows(query: str) -> list[Any]:
         with suppress(LessonError), connect(stage.settings) as connection:
-            return list(connection.execute("SELECT city, tickets FROM ticket_ledger"))
+            return list(connection.execute(query))
         return []
 
     def kill(process: subprocess.Popen[bytes]) -> None:
-        while process.poll() is None and not tickets():
+        checkpoint = "SELECT 1 FROM agno_runs, ticket_ledger WHERE status = 'RUNNING'"
+        while process.poll() is None and not rows(checkpoint):
             time.sleep(0.1)
-        time.sleep(1)  # for the checkpoint
         process.kill()
 
     with stage.driven() as lesson, suppress(LessonStoppedError):
         lesson.start()
         threading.Thread(target=kill, args=[lesson.process], daemon=True).start()
         lesson.say("Book tickets to Porto, Faro and Braga.")
-    if not tickets():
+    if not rows(tickets := "SELECT city, tickets FROM ticket_ledger"):
         sys.exit(f"Nothing was booked, so run it again. The turn: {kept_of(stage.turns()[0])}")
     with stage.driven("--continue") as lesson:
         lesson.start()
-    return {"printed": "".join(f"{city}: {count}\n" for city, count in tickets())}
+    return {"printed": "".join(f"{city}: {count}\n" for city, count in rows(tickets))}
 
 
 def approve_after_a_restart(stage: Stage) -> Json:

@@ -10,9 +10,10 @@ SOURCES = {path: path.read_text(encoding="utf-8") for path in PACKAGE.rglob("*.p
 NAMES = {name for names in PATCHES.values() for name in names}
 
 
-def test_at_most_twenty_names_are_patched_and_none_is_agnos():
+def test_at_most_twenty_names_are_patched_and_agnos_only_to_watch_a_script():
     assert len(NAMES) <= 20
-    assert not [name for name in NAMES if name.startswith("agno")]
+    on_agno = [reason for reason, names in PATCHES.items() if names[0].startswith("agno")]
+    assert [reason for reason in on_agno if not reason.startswith("watch ")] == []
     for name in NAMES:
         assert callable(pkgutil.resolve_name(name)), name
 
