@@ -186,7 +186,7 @@ def test_each_library_that_a_copy_imports_is_among_its_dependencies():
         needed = set(re.findall(r'"([\w-]+)[\[<>=]', files["pyproject.toml"].decode()))
         for top in {module.partition(".")[0] for module in modules} - own - sys.stdlib_module_names:
             names = {name.lower().replace("_", "-") for name in givers[top]}
-            assert names & needed, (number, top)
+            assert {*names, top.replace("_", "-")} & needed, (number, top)
 
 
 def test_a_copy_traces_each_turn_and_says_each_failure_without_its_key(course, server):

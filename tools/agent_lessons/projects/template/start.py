@@ -131,7 +131,7 @@ def turn(said: str, ids: Mapping[str, str] | None = None, is_shown: bool = True)
         finally:
             current.reset(token)
             if this.error and this.tools_run:  # a failure takes back no tool
-                this.error += f" Before that, {', '.join(this.tools_run)} did run."
+                this.error += f"\nBefore that, {', '.join(this.tools_run)} did run."
             span.set_attribute("output.value", this.error or this.reply)
             span.set_status(trace.StatusCode.ERROR if this.error else trace.StatusCode.OK)
             if is_shown:
@@ -140,7 +140,7 @@ def turn(said: str, ids: Mapping[str, str] | None = None, is_shown: bool = True)
 
 def show_outcome(ended: Turn) -> None:
     screen.end_line()
-    for line in filter(None, [*ended.notes, ended.error, ended.link]):
+    for line in filter(None, [ended.error or "\n".join(ended.notes), ended.link]):
         note(line)
 
 
