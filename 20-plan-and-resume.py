@@ -137,7 +137,8 @@ with start(__file__, stores=True) as lesson:
         )
 
     if (last := agent.get_last_run_output(lesson.session_id)) and last.input:
-        if last.tools and last.status != RunStatus.completed:  # it began, and never got to its end
+        has_begun = any(m.role == "tool" and not m.from_history for m in last.messages or [])
+        if has_begun and last.status != RunStatus.completed:
             asked = last.input.input_content_string()
             lesson.show(lesson.ask(partial(carry_on, last), asked, max_tool_rounds=MOST_ROUNDS))
         elif left := still_to_do(agent.get_session_state(lesson.session_id).get("todo", {})):
