@@ -3,8 +3,7 @@
 from contextlib import closing
 import sqlite3
 
-from agent_lessons.storage.locks import held
-from harness import ROOT, Course, phoenix_get, phoenix_url, until
+from harness import ROOT, Course, call, phoenix_get, phoenix_url, until
 import httpx2
 from opentelemetry import trace
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
@@ -60,16 +59,12 @@ def test_a_database_that_is_refused_is_not_rewritten(course):
     assert (result.status, "newer release" in result.err, file.read_bytes()) == (1, True, before)
 
 
-def test_lock_files_go_unless_a_run_still_holds_them(course):
-    settings, folder = course.settings(), course.home / "lessons.db-locks"
-    with held(settings, "running"):
-        [in_use] = folder.iterdir()
-        with held(settings, "over"):
-            assert len(list(folder.iterdir())) == 2
-        assert course.lessons("reset", "--yes").status == 0
-        assert list(folder.iterdir()) == [in_use]
-        with held(settings, "running") as is_free:
-            assert not is_free
+def test_only_that_users_bookings_go(course, server):
+    for user, city in (("ada", "Porto"), ("bo", "Faro")):
+        server.script += [call("book_ticket", city=city), "Done."]
+        course.run("18", "Book it", flags=["--user", user])
+    assert "the bookings of ada" in course.lessons("reset", "--yes", "--user", "ada").out
+    assert course.bookings() == {"Faro": 1}
 
 
 def send_orphan(url, project, attributes):

@@ -1,5 +1,6 @@
 """What docs/agno-traps.md says of Agno, tried on the installed Agno with no kit."""
 
+from agent_lessons.dialects import transport
 from agent_lessons.exercises.scripted import Reply
 from agno.agent import Agent
 from agno.db.in_memory import InMemoryDb
@@ -15,7 +16,9 @@ REFUSED = Reply("Out of credit", status=400)
 
 
 @pytest.fixture
-def agent(server):
+def agent(server, monkeypatch):
+    monkeypatch.setattr(transport, "exchange_for", lambda _: None)  # another test's dialect
+
     def make(**options):
         model = OpenAILike(id="m", base_url=f"{server.url}/v1", api_key="none")
         return Agent(model=model, telemetry=False, **options)

@@ -21,4 +21,5 @@ def test_at_most_twenty_names_are_patched_and_agnos_only_to_watch_a_script():
 def test_nothing_is_patched_behind_the_lists_back():
     ways = re.compile(r"unittest\.mock|wrap_function_wrapper|post_import_hook")
     patching = {path.name for path, source in SOURCES.items() if ways.search(source)}
+    patching -= {"conftest.py", "test_agent.py"}  # the tests that a project is given
     assert patching == {"patches.py", "transport.py"}  # the list has the dialect's names too

@@ -74,7 +74,7 @@ def test_so_do_memories(course, server):
 
 
 def test_so_do_a_members_task_and_an_experts_tip(course, server):
-    task, tip, _ = texts(14)
+    task, tip, _ = (text.replace("</think>", "") for text in texts(14))  # that ends a thought
     server.script += [call("delegate_task_to_member", member_id="food", task=task), "Cod."]
     course.run("14", "Lunch?")
     assert said(server.requests[1]) == [task]

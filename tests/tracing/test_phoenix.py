@@ -75,7 +75,7 @@ def test_reset_asks_and_removes_only_what_is_the_courses(traced, server):
     traced.run(mine, "a conversation of the learner's own")
     until(lambda: {"10-session-history", "11-long-term-memory", "my-copy"} <= projects(traced))
     connection = sqlite3.connect(traced.home / "lessons.db")
-    connection.executescript("CREATE TABLE agno_sessions (x); INSERT INTO agno_sessions VALUES (1)")
+    connection.executescript("CREATE TABLE my_table (x); INSERT INTO my_table VALUES (1)")
 
     for answer, status in [("n\n", 1), ("", 2)]:
         refused = reset(traced, stdin=answer)
@@ -92,7 +92,7 @@ def test_reset_asks_and_removes_only_what_is_the_courses(traced, server):
     named = reset(traced, "--lesson", mine, "--yes").out
     assert all(what in named for what in ("1 conversation", "1 logged turn", "project my-copy"))
     assert "my-copy" not in projects(traced)
-    assert connection.execute("SELECT * FROM agno_sessions").fetchall() == [(1,)]
+    assert connection.execute("SELECT * FROM my_table").fetchall() == [(1,)]
     connection.close()
 
 

@@ -62,13 +62,14 @@ class Engine:
         calls = tuple(map(self.describe, closing.with_agents(turn.calls, spans)))
         writers = () if turn.failure else calls[: turn.calls_before_reply]
         reply_call = closing.reply_call(_reply(turn), writers)
+        turn.notes += notices.cut_short(calls, reply_call)
         return Turn(
             said=redacted(storable(turn.said)),
             reply=_reply(turn),
             calls=calls,
             seconds=(turn.ended or time.monotonic()) - turn.began,
             error=storable(explain(turn, self.file)),
-            notes=tuple(dict.fromkeys([*turn.notes, *notices.cut_short(calls, reply_call)])),
+            notes=tuple(dict.fromkeys(turn.notes)),
             steps=(*turn.steps, *closing.steps_in(spans, turn.steps)),
             reply_call=reply_call,
             time=datetime.fromtimestamp(on_the_clock(turn.began)).astimezone().isoformat(),

@@ -153,7 +153,7 @@ def test_a_new_process_is_told_what_is_done_and_what_is_left(model: FakeModel) -
     model.replies += [("write_plan", {"cities": ["Porto", "Faro"]})]
     model.replies += [("book_ticket", {"city": "Porto"})]
     chat("Book Porto and Faro.")
-    chat("Go on.", flags="--continue")
+    chat(flags="--continue")
     assert '{"Porto": "done", "Faro": "to do"}' in model.sent()[0]
 
 

@@ -72,7 +72,9 @@ def chosen_model(settings: Settings) -> LocalModel:
     """What LESSONS_LOCAL_MODEL names. Nothing is downloaded."""
     value, models = settings.local_model, settings.cache / "models"
     if value == _SMOLLM3:
-        return replace(_supported(SMALLER, models), otherwise=_supported(LARGER, models))
+        default, larger = _supported(SMALLER, models), _supported(LARGER, models)
+        has_stood_in = larger.path.exists() and not default.path.exists()
+        return larger if has_stood_in else replace(default, otherwise=larger)
     if value in SUPPORTED:
         return _supported(value, models)
     path = Path(value).expanduser()
