@@ -13,7 +13,7 @@ Try
 
 Observe in Phoenix
     - Each line is one trace, with one LLM span.
-    - The span's input is that line alone, so the second request does not have your name.
+    - The span's input has BRIEF and that line alone, so the second request lacks your name.
 
 Reset
     uv run tools/reset_data.py --lesson 02
@@ -26,10 +26,13 @@ from anthropic import Anthropic
 from anthropic.types import MessageParam
 from openinference.instrumentation.anthropic import AnthropicInstrumentor
 
+# Sent with every request. Without it, a small model answers "I keep bees" with a page of prose.
+BRIEF = "Reply in one short sentence."
+
 
 def ask(client: Anthropic, messages: list[MessageParam]) -> str:
     response = client.messages.create(
-        model=model_id("anthropic"), max_tokens=1024, messages=messages
+        model=model_id("anthropic"), max_tokens=1024, system=BRIEF, messages=messages
     )
     # A reply is a list of blocks. There may be thinking first, several texts, or no text at all.
     text = "".join(block.text for block in response.content if block.type == "text")
