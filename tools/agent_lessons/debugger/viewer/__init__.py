@@ -1,0 +1,1 @@
+"""The request viewer: one script and one style sheet, for `--html` and for the book."""
