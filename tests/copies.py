@@ -34,6 +34,8 @@ def copy_of(course, number, first="", then=_RUN):
         DATABASE_URL=course.env.get("LESSONS_DATABASE_URL", ""),
         EMBEDDING_BASE_URL=course.env["LESSONS_EMBEDDING_URL"],
         EMBEDDING_MODEL_ID=course.env["LESSONS_EMBEDDING_MODEL_ID"],
+        RERANK_BASE_URL=course.env["LESSONS_RERANK_URL"],
+        RERANK_MODEL_ID=course.env["LESSONS_RERANK_MODEL_ID"],
     )
     return course.write("my-copy/apart.py", "\n".join([_APART, first, then]))
 

@@ -6,7 +6,7 @@ import re
 
 from agent_lessons.exercises.scripted import Reply
 from agent_lessons.kit.documents.folder import Documents
-from agent_lessons.services.models.embedder import connect_embedder
+from agent_lessons.services.models.local_model import connect_embedder
 from harness import Terminal, imported, of_kind, posix_only, said, system_of
 import pytest
 from samples import UNSPACED, written

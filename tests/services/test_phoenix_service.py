@@ -11,10 +11,10 @@ import sys
 
 from agent_lessons.exercises.scripted import Server
 from agent_lessons.kit.errors import LessonError
-from agent_lessons.services import phoenix
 from agent_lessons.services.background import Service, free_port, port_is_taken
 from agent_lessons.services.phoenix_api import PhoenixApi, PhoenixNotDeletedError
 from agent_lessons.settings import load_settings
+from agent_lessons.storage.connection import compact
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
@@ -126,7 +126,7 @@ def test_the_space_of_deleted_traces_comes_back_while_phoenix_runs(real_phoenix)
 
     send("bulky", 10, "x" * 1_000_000)
     before = size()
-    phoenix.reclaim_space(settings)
+    compact(settings.home / "phoenix" / "phoenix.db")
     assert size() < before - 10_000_000
     send("afterwards", 1, "Phoenix still takes spans")
 
@@ -135,4 +135,4 @@ def test_a_damaged_file_that_cannot_be_shrunk_is_named(tmp_path):
     (tmp_path / "phoenix").mkdir()
     (tmp_path / "phoenix" / "phoenix.db").write_text("Not a database. " * 100)
     with pytest.raises(LessonError, match="could not be made smaller"):
-        phoenix.reclaim_space(replace(load_settings(), home=tmp_path))
+        compact(tmp_path / "phoenix" / "phoenix.db")

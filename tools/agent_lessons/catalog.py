@@ -11,21 +11,23 @@ __all__ = ["ORIGINALS", "PACKAGE", "LessonFile"]
 # What the package has to know about particular lessons.
 NO_CHAT = ("01-echo-loop", "16-evals", "22-serving")
 KEEPS_MEMORIES = "11-long-term-memory"  # the owner of a memory that names no lesson
-FILES = {  # what each writes, in the home's files/
-    "12-python-tools": "bookings.txt",
-    "17-retrieval": "indexes/*.db",
-    "18-guardrails": "hijacked.txt",
-    "20-plan-and-resume": "trip.txt",
-    "22-serving": "served.txt",
-    "26-file-agent": "ticket-shop/*.*",
+FILES = {  # in the home's files/, with the lessons that write them
+    "indexes/*.db": ("17-retrieval", "30-reranking", "31-docs-agent"),
+    "ticket-shop/*.*": ("26-file-agent",),
+    "railway.db": ("28-api-tools", "31-docs-agent"),
+    # Before format 3, bookings were lines in these.
+    "bookings.txt": ("12-python-tools",),
+    "hijacked.txt": ("18-guardrails",),
+    "trip.txt": ("20-plan-and-resume",),
+    "served.txt": ("22-serving",),
 }
 # By the lesson that opens each.
-PARTS = {"01": "From scratch", "09": "Agno", "17": "Real work", "23": "Context"}
+PARTS = {"01": "From scratch", "09": "Agno", "17": "Real work", "23": "Context", "28": "In depth"}
 PROJECTS = {"08": "p1", "16": "p2", "22": "p3", "27": "p4"}  # by the lesson that each follows
 _ON_ANTHROPIC = ("02", "03")
 _NEEDS = {
-    "stream": "09 10 11 12 13 14 15 16 17 18 19 20 22 23 25 26 27",
-    "tools": "06 08 12 13 14 16 18 20 22 25 26 27",
+    "stream": "09 10 11 12 13 14 15 16 17 18 19 20 22 23 25 26 27 28 29 30 31",
+    "tools": "06 08 12 13 14 16 18 20 22 25 26 27 28 29 31",
     "schema": "07 11",
     "effort": "24",
 }

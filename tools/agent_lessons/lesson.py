@@ -222,10 +222,15 @@ class Lesson:
 
     def embedder_settings(self) -> dict[str, str]:
         """The `base_url`, `api_key` and `model` of a server of vectors. Ours starts if need be."""
-        from agent_lessons.services.models import embedder
+        from agent_lessons.services.models.local_model import connect_embedder
 
-        server = embedder.connect_embedder(self._settings)
-        return {"base_url": server.url, "api_key": server.key, "model": server.model_id}
+        return connect_embedder(self._settings).as_settings()
+
+    def reranker_settings(self) -> dict[str, str]:
+        """The same for a server that has a rerank route."""
+        from agent_lessons.services.models.local_model import connect_reranker
+
+        return connect_reranker(self._settings).as_settings()
 
     @property
     def server_key(self) -> str:

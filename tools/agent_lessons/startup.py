@@ -20,6 +20,7 @@ from agent_lessons.kit.errors import LessonError
 from agent_lessons.lesson import Lesson, run_command
 from agent_lessons.patches import patch
 from agent_lessons.record import tap
+from agent_lessons.record.record import PLAYED
 from agent_lessons.record.session import Session
 from agent_lessons.services import endpoint, phoenix
 from agent_lessons.services.models import template
@@ -72,17 +73,20 @@ def start(
 
 def _open(path: Path, api: Api, stores: bool, arguments: Namespace, stack: ExitStack) -> Chat:
     orders = json_lines.orders_given()
-    front = json_lines.JsonLines(orders) if orders else Screen()
+    is_played = os.environ.get(f"{api.upper()}_MODEL_ID") == PLAYED
+    front = json_lines.JsonLines(orders) if orders else Screen(is_played)
     settings = load_settings(path.parent)
     if arguments.user is not None:
         settings = replace(settings, user=checked_name("--user", arguments.user))
     export(settings)
-    for note in settings.notes:
+    for note in () if is_played else settings.notes:  # `play` overrides .env on purpose
         front.remark(note)
     _prepare_libraries(settings, stores)
 
     log, session = TurnLog(settings), Session(path.stem, settings.user, stored=stores)
     folder = settings.home / "files"
+    if is_played:
+        session.name = f"{PLAYED}-{session.name}"
     if orders:
         session.name = orders.session + session.name
         session.marks.lists_all, folder = True, Path(orders.folder or folder)
@@ -108,7 +112,7 @@ def _open(path: Path, api: Api, stores: bool, arguments: Namespace, stack: ExitS
     stack.callback(engine.tracing.shutdown)
     if api not in settings.endpoints:
         engine.describe = partial(template.described, model)
-    front.remark(f"Model: {endpoint.describe(settings, api, model)}")
+    front.remark(f"Model: {'you' if is_played else endpoint.describe(settings, api, model)}")
     if not orders:
         progress.record(settings, path.stem, "ran")
     greeting = [f"Traces: {engine.tracing.link('projects', path.stem)}", *about_session]

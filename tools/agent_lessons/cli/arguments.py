@@ -36,6 +36,7 @@ def compare(parser: ArgumentParser) -> None:
     _repeated(parser, "--say", "TEXT", does, str)
     _allow(parser)
     _json(parser, "the whole record")
+    _html(parser, "both conversations")
 
 
 def log(parser: ArgumentParser) -> None:
@@ -51,6 +52,7 @@ def show(parser: ArgumentParser) -> None:
     _on_a_turn(parser)
     parser.add_argument("--raw", action="store_true", help="as the one text that the model read")
     _json(parser, "the whole record")
+    _html(parser, "the turn's whole session")
 
 
 def why(parser: ArgumentParser) -> None:
@@ -123,6 +125,7 @@ def env(parser: ArgumentParser) -> None:
     )
     does = "start the embedder too, and print its settings"
     parser.add_argument("--embeddings", action="store_true", help=does)
+    parser.add_argument("--reranker", action="store_true", help="the same for the reranker")
 
 
 def reset(parser: ArgumentParser) -> None:
@@ -157,6 +160,11 @@ def _cases(parser: ArgumentParser) -> None:
 
 def _json(parser: ArgumentParser, what: str) -> None:
     parser.add_argument("--json", dest="as_json", action="store_true", help=f"print {what} as JSON")
+
+
+def _html(parser: ArgumentParser, what: str) -> None:
+    does = f"write {what} as one page, to step through in a browser"
+    parser.add_argument("--html", type=Path, metavar="FILE", help=does)
 
 
 def _repeated(

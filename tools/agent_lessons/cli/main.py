@@ -14,6 +14,7 @@ from agent_lessons.terminal import signals
 _HELP = {
     "learn": {
         "run": "run a lesson",
+        "play": "run a lesson with you as the model: no download, and no key",
         "diff": "show the code that changes between two lessons",
         "exercise": "copy a lesson, project or case into exercises/, to do",
         "check": "check an exercise by what it sends: offline and free",
@@ -46,6 +47,7 @@ _HELP = {
 # Each command's function and arguments. Only the chosen one is imported, so --help is quick.
 _COMMANDS = {
     "run": ("upkeep.overview:run", arguments.run),
+    "play": ("exercises.play:play", arguments.run),
     "diff": ("upkeep.overview:show_diff", arguments.diff),
     "exercise": ("exercises.practice:hand_out", arguments.exercise),
     "check": ("exercises.practice:check", arguments.check),

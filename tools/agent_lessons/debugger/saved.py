@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 import json
+from pathlib import Path
 from typing import Any
 
 from agent_lessons import catalog, console
@@ -70,10 +71,13 @@ def show_log(
     return 0
 
 
-def show_turn(which: str, user: str | None, raw: bool, as_json: bool) -> int:
+def show_turn(which: str, user: str | None, raw: bool, as_json: bool, html: Path | None) -> int:
     settings, turn = saved_turn(which, user)
+    if html:
+        _write_session(html, settings, turn)
     if as_json:
         print_json(turn.as_json())
+    if html or as_json:
         return 0
     say(out, f"{turn.lesson} · {turn.user} · session {turn.session} · {_when(turn.time)}", "dim")
     say(out, f"You> {turn.said}", "bold")
@@ -89,6 +93,17 @@ def show_turn(which: str, user: str | None, raw: bool, as_json: bool) -> int:
     say(out, turn.error, "red")
     say(out, f"{status_line(turn)}\n{turn.link}" if turn.calls else "", "dim")
     return 0
+
+
+def _write_session(file: Path, settings: Settings, turn: Turn) -> None:
+    from agent_lessons.debugger.viewer import page
+
+    page.check_target(file)
+    log = TurnLog(settings)
+    entries = log.entries(lesson=turn.lesson, session=turn.session, user_id=turn.user)
+    turns = [log.turn(entry) for entry in reversed(entries)]
+    place = [one.trace_id for one in turns].index(turn.trace_id)
+    page.write_page(file, settings, [(f"{turn.lesson}, session {turn.session}", turns)], place)
 
 
 def show_why(which: str, user: str | None, text: str) -> int:

@@ -11,6 +11,7 @@ from agent_lessons.console import out
 from agent_lessons.docstring import COMMAND
 from agent_lessons.exercises import (  # noqa: F401 (each adds to EXERCISES)
     context,
+    in_depth,
     planted_faults,
     projects,
     real_work,

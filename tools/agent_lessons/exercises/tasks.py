@@ -57,15 +57,15 @@ def _expect_platforms_then_a_fare(sent: Sent, what: str) -> None:
 
 @exercise(
     "02",
-    'Give the model the system prompt "Answer in French." Each request still has one message.',
-    "Anthropic's API takes it beside the messages, and not among them: see system=.",
+    'Add the standing instruction "Answer in French." Replies stay short, and the one message in '
+    "each request is still the line as it was typed.",
+    "Anthropic's API takes instructions beside the messages, and not among them: see system=.",
 )
 def _system_prompt(trial: Trial) -> None:
     sent = trial.run("one", "two")
     for number, line in enumerate(("one", "two"), 1):
-        expect(
-            f"request {number}'s system prompt", "Answer in French.", sent.system(number).strip()
-        )
+        for instruction in ("Answer in French.", "one short sentence"):
+            expect_in(f"request {number}'s instructions", instruction, sent.system(number))
         expect(f"request {number}'s messages", [f"user: {line}"], sent.chat(number))
         roles = [message["role"] for message in sent.request(number)["messages"]]
         expect(f"the roles among request {number}'s messages", ["user"], roles)

@@ -102,6 +102,23 @@ def report_errors(function: Callable[..., Any], arguments: dict[str, Any]) -> An
         raise RuntimeError(f"{type(error).__name__}: {error}") from error
 
 
+def cap_results(most: int) -> Callable[..., Any]:
+    """A tool hook that cuts a long result. What it cuts off is neither sent nor stored."""
+
+    def cap(function: Callable[..., Any], arguments: dict[str, Any]) -> str:
+        return capped(str(function(**arguments)), most)
+
+    return cap
+
+
+def capped(text: str, most: int) -> str:
+    """A model takes what it is sent for the whole, so a cut is always said."""
+    if len(text) <= most:
+        return text
+    kept = text[:most].rpartition("\n")[0] or text[:most]  # half a line can be half a number
+    return f"{kept}\n(Cut: {len(text) - len(kept):,} more characters. Ask for a smaller part.)"
+
+
 def decide(paused: Any, approve: Approve) -> None:
     """Say yes or no to each call that a paused run is waiting with."""
     for requirement in paused.active_requirements:

@@ -18,7 +18,10 @@ _HOMES = {
     "calculate": "kit.arithmetic",
 }
 # Methods in start_agno.py that a project gets only if its lesson uses them.
-_RARE = ("achat", "server_key", "embedder_settings", "searched", "dataset_name", "phoenix")
+_RARE = (
+    *("achat", "server_key", "embedder_settings", "reranker_settings"),
+    *("searched", "dataset_name", "phoenix"),
+)
 # What a module needs, where its name does not say so.
 _PACKAGES = {
     "agno.db.postgres": "psycopg",
@@ -44,7 +47,10 @@ def files_of(lesson: LessonFile, project: str) -> dict[str, bytes]:
         "agno": "from agno." in source,
         "stores": "stores=True" in source,
         "embeds": "embedder_settings" in source,
+        "reranks": "reranker_settings" in source,
+        "api": "MY_API_KEY" in source,
     }
+    flags = {"--format dotenv": True, "--embeddings": has["embeds"], "--reranker": has["reranks"]}
     code = {"agent.py": _with_its_own_docstring(source, lesson), "test_agent.py": _tests(lesson)}
     homes = _HOMES
     if has["agno"]:
@@ -58,7 +64,7 @@ def files_of(lesson: LessonFile, project: str) -> dict[str, bytes]:
         "number": lesson.number,
         "idea": lesson.idea,
         "api": "ANTHROPIC" if 'api="anthropic"' in source else "OPENAI",
-        "env_flags": "--format dotenv --embeddings" if has["embeds"] else "--format dotenv",
+        "env_flags": " ".join(flag for flag, is_needed in flags.items() if is_needed),
         "dependencies": "\n".join(f'  "{line}",' for line in needed),
         "pytest": next(line for line in ours["dependency-groups"]["dev"] if "pytest>" in line),
     }

@@ -34,8 +34,9 @@ def new(folder: Path, example: str | None = None, lesson: str | None = None) -> 
     lessons = "uv run lessons" if "UV_RUN_RECURSION_DEPTH" in os.environ else "lessons"
     chat = folder / (_CHATS[example] if example else "agent.py")
     commands = f"  {lessons} watch {_typed(chat)}"
-    if b"--embeddings" in files["README.md"] and not example:
-        settings = f"{lessons} env --format dotenv --embeddings >> {_typed(folder / '.env')}"
+    small_models = re.search(r"env .*--embeddings[^>]*", files["README.md"].decode())
+    if small_models and not example:
+        settings = f"{lessons} {small_models[0]}>> {_typed(folder / '.env')}"
         commands = f"  {settings}\n{commands}"
     print(
         printable(

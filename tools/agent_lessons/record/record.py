@@ -7,6 +7,8 @@ Json = dict[str, Any]
 Mark = Literal["new", "replayed", "dropped"]
 StepKind = Literal["tool", "retrieval", "guard", "other"]
 
+PLAYED = "played"  # the model's name, when a person writes its replies
+
 
 class ToolCall(str):
     """A call that a model asked for. It reads `name(arguments)` in JSON output and in the log."""
@@ -120,8 +122,13 @@ class Turn:
         """The calls of the agent that was asked first, without those of its helpers."""
         return tuple(call for call in self.calls if call.agent == self.calls[0].agent)
 
+    @property
+    def played(self) -> bool:
+        return any(call.model == PLAYED for call in self.calls)
+
     def as_json(self) -> Json:
-        return asdict(self) | {"tokens_in": self.tokens_in, "tokens_out": self.tokens_out}
+        worked_out = {name: getattr(self, name) for name in ("tokens_in", "tokens_out", "played")}
+        return asdict(self) | worked_out
 
 
 def _total(counts: list[int | None]) -> int | None:

@@ -13,7 +13,6 @@ from agent_lessons.patches import patch
 from agent_lessons.services.background import Service, free_port, port_is_taken
 from agent_lessons.services.phoenix_api import PhoenixApi
 from agent_lessons.settings import Settings, make_folder
-from agent_lessons.storage.connection import compact
 import psutil
 
 if TYPE_CHECKING:
@@ -137,13 +136,6 @@ def _stop_or_name(_print: object, _: object, args: Any, options: Any) -> None:
         console.complain(str(error))
         raise SystemExit(1)  # Phoenix catches any Exception
     console.complain(f"The {options['kind']} raised {type(error).__name__}: {error}")
-
-
-def reclaim_space(settings: Settings) -> None:
-    """Shrink the files of the course's own Phoenix, running or not. Deleting alone never does."""
-    file = settings.home / "phoenix" / "phoenix.db"
-    if settings.starts_phoenix and file.exists():
-        compact(file)
 
 
 def why_absent(settings: Settings) -> str:

@@ -33,6 +33,9 @@ NAMES = (
     "LESSONS_DATABASE_URL",
     "LESSONS_EMBEDDING_URL",
     "LESSONS_EMBEDDING_MODEL_ID",
+    "LESSONS_RERANK_URL",
+    "LESSONS_RERANK_MODEL_ID",
+    "MY_API_KEY",
     "LESSONS_HOME",
     "LESSONS_CACHE",
     "LESSONS_LOCAL_MODEL",
@@ -48,6 +51,7 @@ class Settings:
     endpoints: Endpoints  # an API that is missing here uses the local model
     local_model: str
     embedder: Endpoint | None  # None for the local embedding model
+    reranker: Endpoint | None
     timeout: int | None
     phoenix_url: str
     phoenix_key: str = field(repr=False)
@@ -76,10 +80,12 @@ def load_settings(lesson_folder: Path | None = None) -> Settings:
         if name in in_file and in_shell.get(name, in_file[name]) != in_file[name]
     ]
     merged = in_file | in_shell
-    values = {name: value for name in NAMES if (value := unquoted(merged.get(name, "")))}
-    for name, headers in merged.items():
+    values = {name: given for name in NAMES if (given := unquoted(merged.get(name, "")))}
+    for name, value in merged.items():
+        if name.endswith("_API_KEY"):  # a tool's too
+            keep_secret(value)
         if name.startswith("OTEL_") and name.endswith("_HEADERS"):
-            for header in unquote(headers).split(","):
+            for header in unquote(value).split(","):
                 keep_secret(header.partition("=")[2].removeprefix("Bearer ").strip())
 
     def folder(name: str, default: Path) -> Path:
@@ -94,7 +100,8 @@ def load_settings(lesson_folder: Path | None = None) -> Settings:
     return Settings(
         endpoints=Endpoints(values),
         local_model=values.get("LESSONS_LOCAL_MODEL", DEFAULT_LOCAL_MODEL),
-        embedder=_embedder(values),
+        embedder=_small_model(values, "LESSONS_EMBEDDING", "/embeddings"),
+        reranker=_small_model(values, "LESSONS_RERANK", "/rerank"),
         timeout=_number(values, "LESSONS_TIMEOUT", 86400),
         phoenix_url=addresses.root_url(
             "PHOENIX_COLLECTOR_ENDPOINT", collector or f"127.0.0.1:{port}"
@@ -158,15 +165,13 @@ def _find_env_file(lesson_folder: Path | None) -> tuple[Path | None, list[str]]:
     return None, [f"{path} is not read. Rename it to .env." for path in misnamed if path.is_file()]
 
 
-def _embedder(values: Mapping[str, str]) -> Endpoint | None:
-    url, model = values.get("LESSONS_EMBEDDING_URL"), values.get("LESSONS_EMBEDDING_MODEL_ID")
+def _small_model(values: Mapping[str, str], prefix: str, route: str) -> Endpoint | None:
+    url, model = values.get(f"{prefix}_URL"), values.get(f"{prefix}_MODEL_ID")
     if url and model:
-        url = addresses.openai_url("LESSONS_EMBEDDING_URL", url.removesuffix("/embeddings"))
+        url = addresses.openai_url(f"{prefix}_URL", url.removesuffix(route))
         return Endpoint(url, "none", model)
     if url or model:
-        raise UsageError(
-            "Set both LESSONS_EMBEDDING_URL and LESSONS_EMBEDDING_MODEL_ID, or neither."
-        )
+        raise UsageError(f"Set both {prefix}_URL and {prefix}_MODEL_ID, or neither.")
     return None
 
 

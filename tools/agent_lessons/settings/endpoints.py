@@ -23,6 +23,9 @@ class Endpoint:
     key: str = field(repr=False)
     model_id: str
 
+    def as_settings(self) -> dict[str, str]:
+        return {"base_url": self.url, "api_key": self.key, "model": self.model_id}
+
 
 class Endpoints(Mapping[Api, Endpoint]):
     """An API whose settings are wrong is in here too, and raises only when it is asked for.

@@ -1,7 +1,7 @@
 """Reads the learner's lines: with editing and history on a terminal, and one a line from a pipe."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
 import sys
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from agent_lessons import console
 from agent_lessons.kit.errors import TurnFailed
 from agent_lessons.terminal import signals
-from agent_lessons.text import redacted, storable
+from agent_lessons.text import printable, redacted, storable
 
 if TYPE_CHECKING:
     from prompt_toolkit import PromptSession
@@ -46,6 +46,21 @@ def confirm(question: str) -> bool:
     with suppress(EOFError):
         answer = _ask(_new_session(), prompt) if _has_editor() else _plain_line(prompt)
     return (answer or "").strip().lower() in ("y", "yes")
+
+
+def ask(prompt: str, words: Sequence[str] = ()) -> str:
+    """One line, with its indent. Tab completes the words. Raises EOFError if input has ended."""
+    if _has_editor():
+        from prompt_toolkit.completion import WordCompleter
+
+        session = _new_session()
+        session.completer, session.complete_while_typing = WordCompleter(list(words)), False
+        line: str | None = _ask(session, printable(prompt))
+    else:
+        line = _plain_line(printable(prompt) if is_person() else "")
+    if line is None:
+        raise EOFError
+    return redacted(storable(line.rstrip()))
 
 
 @contextmanager

@@ -18,13 +18,14 @@ _STEP_LENGTH = 300
 
 
 class Screen:
-    def __init__(self) -> None:
+    def __init__(self, is_played: bool = False) -> None:
+        self._is_played = is_played  # then the model's lines come between the user's
         self._markdown: MarkdownStream | None = None
         self._open_line = False
 
     @property
     def waits_for_replies(self) -> bool:
-        return keyboard.is_person()
+        return keyboard.is_person() or self._is_played
 
     def read_line(self, prompt: str | None) -> str | None:
         return keyboard.read_line(prompt)
@@ -40,11 +41,11 @@ class Screen:
             # A helper on another thread must not break into the reply's line.
             case Waiting() if threading.current_thread() is threading.main_thread():
                 self._end_reply()
-                console.show_spinner("The model is reading")
+                self._spin("The model is reading")
             case Step():
                 self._end_reply()
                 print_step(event)
-                console.show_spinner("Working")
+                self._spin("Working")
             case Approval(tool, arguments) if keyboard.is_person():
                 self._end_reply()
                 *lines, last = question(tool, arguments, console.err.width)
@@ -54,6 +55,10 @@ class Screen:
             case Finished(turn):
                 self._end_reply()
                 _print_outcome(turn)
+
+    def _spin(self, label: str) -> None:
+        if not self._is_played:  # it would draw over what the player is typing
+            console.show_spinner(label)
 
     def _write(self, text: str) -> None:
         """Styled on a terminal, and exactly as written elsewhere."""
@@ -86,7 +91,7 @@ def status_line(turn: Turn) -> str:
     if not turn.calls and not turn.error:
         return f"no model call · {turn.seconds:.1f} s"
     messages = sum(len(call.messages) for call in turn.calls)
-    tokens = "tokens unknown"
+    tokens = "played by you" if turn.played else "tokens unknown"
     if turn.tokens_in is not None:
         written = "unknown" if turn.tokens_out is None else f"{turn.tokens_out:,}"
         tokens = f"{turn.tokens_in:,} tokens in, {written} out"

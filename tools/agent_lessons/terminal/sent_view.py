@@ -4,12 +4,13 @@ from collections.abc import Iterator
 import json
 
 from agent_lessons import console
-from agent_lessons.record.record import Call, Turn
+from agent_lessons.record.record import Call, Json, Turn
 from agent_lessons.services.models import template
 from agent_lessons.settings import Settings
 from agent_lessons.terminal.layout import say
 from agent_lessons.text import count, one_line, printable
 from rich.console import Console
+from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
@@ -40,6 +41,28 @@ def show_raw(turn: Turn, settings: Settings, screen: Console = console.err) -> N
             say(screen, json.dumps(call.request, indent=2, ensure_ascii=False))
             unseen = "The server's chat template turns it into one text, which cannot be seen."
             say(screen, f"That is the JSON body sent to {call.url}.\n{unseen}", "dim")
+
+
+def show_to_player(call: Call, tools: list[Json]) -> None:
+    """All that the model gets, for the learner who is playing it."""
+    screen, table = console.err, Table.grid(padding=(0, 1))
+    table.add_column(style="cyan", no_wrap=True)
+    table.add_column(overflow="fold")
+    rows = [(f"{n} {message.role}", message.text) for n, message in enumerate(call.messages, 1)]
+    for tool in tools:
+        properties = (tool.get("parameters") or {}).get("properties", {})
+        lines = [f"{tool['name']}({', '.join(properties)}): {tool.get('description', '')}"]
+        lines += [
+            f"  {n}: {p['description']}" for n, p in properties.items() if p.get("description")
+        ]
+        rows.append(("  offered", "\n".join(lines)))
+    if wanted := call.request.get("response_format"):
+        rows.append(("  reply as", json.dumps(wanted, ensure_ascii=False)))
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    screen.print(Panel(table, title="The model is sent", title_align="left", border_style="dim"))
+    if tools:
+        say(screen, "Type a reply, or the name of a tool to call it. Tab completes a name.", "dim")
 
 
 def _with_headings(turn: Turn, screen: Console) -> Iterator[Call]:

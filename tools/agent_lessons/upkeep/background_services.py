@@ -4,7 +4,7 @@ from agent_lessons.kit.errors import LessonError
 from agent_lessons.services import endpoint, phoenix
 from agent_lessons.services.background import started_services
 from agent_lessons.services.models import local_model
-from agent_lessons.services.models.model_files import embedding_model
+from agent_lessons.services.models.model_files import embedding_model, reranking_model
 from agent_lessons.services.phoenix_api import PhoenixApi
 from agent_lessons.settings import Api, Settings
 from agent_lessons.settings.course import course_settings
@@ -27,10 +27,10 @@ def _show_status(settings: Settings) -> int:
     lines = [f"Phoenix  {_phoenix_state(settings)}"]
     started = [service.running() for service in started_services(settings.home)]
     models = [running for running in started if running and running.label != "Phoenix"]
-    embedder = embedding_model(settings).name
+    small = {embedding_model(settings).name, reranking_model(settings).name}
     lines += [f"Model    running  {model.label} on port {model.port}" for model in models]
     lines += [f"Model    {_model_state(settings, api)}" for api in settings.endpoints]
-    if "openai" not in settings.endpoints and {m.label for m in models} <= {embedder}:
+    if "openai" not in settings.endpoints and {m.label for m in models} <= small:
         lines.append(f"Model    stopped  {settings.local_model}")
     lines.append(f"Home     {settings.home}")
     print(printable("\n".join(lines)))

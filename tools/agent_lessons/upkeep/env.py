@@ -10,7 +10,6 @@ from agent_lessons.debugger.watch import reach
 from agent_lessons.kit.errors import UsageError
 from agent_lessons.services import phoenix
 from agent_lessons.services.models import local_model
-from agent_lessons.services.models.embedder import connect_embedder
 from agent_lessons.settings import Api, Endpoint, Settings, quoting
 from agent_lessons.settings.course import course_settings
 from agent_lessons.text import redacted
@@ -22,17 +21,18 @@ _LINES: dict[str, Callable[[str, str], str]] = {
 }
 
 
-def print_settings(syntax: str, embeddings: bool) -> int:
+def print_settings(syntax: str, embeddings: bool, reranker: bool) -> int:
     settings = reach.with_ours_recognised(course_settings())
     variables, withheld = _configured(settings)
     if "openai" not in settings.endpoints:  # as for `lessons up`
         variables = _local(settings) | variables
-    if embeddings:
-        embedder = connect_embedder(settings)
-        variables |= _named("EMBEDDING", embedder)
-        if redacted(embedder.url) != embedder.url:
-            withheld.append("EMBEDDING_BASE_URL")
-            del variables["EMBEDDING_BASE_URL"]
+    small = {"EMBEDDING": local_model.connect_embedder(settings)} if embeddings else {}
+    small |= {"RERANK": local_model.connect_reranker(settings)} if reranker else {}
+    for prefix, server in small.items():
+        variables |= _named(prefix, server)
+        if redacted(server.url) != server.url:
+            withheld.append(f"{prefix}_BASE_URL")
+            del variables[f"{prefix}_BASE_URL"]
     if settings.starts_phoenix:
         phoenix.ensure_ready(settings)
     variables |= reach.phoenix_variables(settings)

@@ -162,10 +162,10 @@ def _backups(settings: Settings, scope: Scope) -> Iterator[Removal | Remnant]:
 
 
 def _files(settings: Settings, scope: Scope) -> Iterator[Removal]:
-    for lesson, pattern in catalog.FILES.items():
+    for pattern, lessons in catalog.FILES.items():
         for file in (settings.home / "files").glob(pattern):
-            if scope.has(lesson, settings.user):
-                yield Removal(f"{file}, which {lesson} wrote", file.unlink)
+            if any(scope.has(lesson, settings.user) for lesson in lessons):
+                yield Removal(f"{file}, which {' or '.join(lessons)} wrote", file.unlink)
 
 
 def _traces(

@@ -5,9 +5,12 @@ from dataclasses import dataclass
 import json
 from typing import Any, TypedDict
 
+from agent_lessons.debugger.blame.parts import divide
 from agent_lessons.debugger.cases.reading import says
 from agent_lessons.record.record import Json, ToolCall, Turn
 from agent_lessons.text import one_line
+
+Words = str | tuple[str, ...]  # a text, or any one of several
 
 
 class WantedCall(TypedDict):
@@ -19,12 +22,13 @@ class WantedCall(TypedDict):
 class Case:
     name: str
     say: tuple[str, ...]
-    expect: tuple[str, ...] = ()
+    expect: tuple[Words, ...] = ()
     reject: tuple[str, ...] = ()
     tools: tuple[str, ...] = ()
     calls: tuple[WantedCall, ...] = ()
     never: tuple[str, ...] = ()
     approve: bool = False
+    results: tuple[Words, ...] = ()
 
     def misses(self, turns: Sequence[Turn]) -> Iterator[str]:
         """`calls` and `never` are about all of the turns, and the rest about the last."""
@@ -37,7 +41,8 @@ class Case:
             yield "It showed no reply. A script's reply is what it prints to standard output."
         if self.never and not any(turn.calls for turn in turns):
             yield "No call to a model was recorded, so nothing shows which tools it asked for."
-        yield from (f'It did not say "{t}".' for t in self.expect if not says(last.reply, t))
+        yield from (f"It did not say {t}." for t in _unsaid(self.expect, [last.reply]))
+        yield from (f"No tool's result said {t}." for t in _unsaid(self.results, results_in(last)))
         yield from (f'It said "{t}".' for t in self.reject if says(last.reply, t))
         called = tools_called(last)
         instead = f"only {', '.join(called)}" if called else "or any tool"
@@ -51,6 +56,19 @@ class Case:
                 yield f"It did not call {missing}{after}. Its calls: {all_made}."
                 return
             after = f" after {wanted['tool']}"
+
+
+def _unsaid(wanted: Sequence[Words], texts: Sequence[str]) -> Iterator[str]:
+    for words in wanted:
+        choices = (words,) if isinstance(words, str) else words
+        if not any(says(text, choice) for text in texts for choice in choices):
+            yield " or ".join(f'"{choice}"' for choice in choices)
+
+
+def results_in(turn: Turn) -> list[str]:
+    """Those that a model was sent in this turn, and not as part of the history."""
+    parts = (part for call in turn.calls for part in divide(call.request, turn.said).parts)
+    return [part.text for part in parts if part.kind == "result"]
 
 
 def calls_in(turns: Sequence[Turn]) -> list[ToolCall]:

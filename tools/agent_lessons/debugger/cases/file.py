@@ -19,9 +19,10 @@ _WIDTH = 100
 _OPENING = """\
 # Cases for `lessons test FILE`. Edit them as you like.
 #   say     your lines, in order; "/new" starts a new session
-#   expect  what the last reply must say
+#   expect  what the last reply must say. An inner list is any one of: ["34", ["dear", "costly"]]
 #   reject  what it must not say
 #   tools   what the last turn must call
+#   results what some tool's result must say, in the last turn
 #   calls   calls that must be made, in order: [{ tool = "book", arguments = { city = "Faro" } }]
 #   never   tools that must not be asked for
 #   approve true says yes when a tool asks
@@ -115,6 +116,15 @@ def _value(key: str, value: Any) -> Any:
         return value
     if key == "calls":
         return tuple(map(_wanted_call, items))
+    if key in ("expect", "results"):  # an inner list is a choice, and an empty one is refused
+        return tuple(
+            _texts(key, item) if item and isinstance(item, list) else _texts(key, [item])[0]
+            for item in items
+        )
+    return _texts(key, items)
+
+
+def _texts(key: str, items: list[Any]) -> tuple[str, ...]:
     if any(type(item) not in (str, int, float) or not str(item).strip() for item in items):
         example = "refund" if key in ("tools", "never") else "Porto"
         raise ValueError(f'{key} takes words in quotes, none empty, as in {key} = ["{example}"].')

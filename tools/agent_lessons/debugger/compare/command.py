@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 import os
+from pathlib import Path
 
 from agent_lessons import catalog, console
 from agent_lessons.chat.commands import is_command
@@ -10,15 +11,21 @@ from agent_lessons.debugger.cases.throwaway import thrown_away
 from agent_lessons.debugger.child import NEW_SESSION
 from agent_lessons.debugger.compare import screen
 from agent_lessons.debugger.saved import print_json
+from agent_lessons.debugger.viewer import page
 from agent_lessons.debugger.watch.command import settings_for
 from agent_lessons.docstring import LessonFile
 from agent_lessons.kit.errors import UsageError
 from agent_lessons.record.record import Turn
+from agent_lessons.settings.course import course_settings
 
 Pair = tuple[Turn, Turn]
 
 
-def compare(names: list[str], say: list[str], as_json: bool, allow: list[str]) -> int:
+def compare(
+    names: list[str], say: list[str], as_json: bool, allow: list[str], html: Path | None
+) -> int:
+    if html:
+        page.check_target(html)
     if len(names) not in (0, 2):
         raise UsageError("Name two lessons, as in `compare 02 03`, or none for 09 and 10.")
     first, second = names or ("09", "10")
@@ -39,6 +46,9 @@ def compare(names: list[str], say: list[str], as_json: bool, allow: list[str]) -
         print_json({"lessons": [lesson.name for lesson in lessons], "turns": records})
     else:
         screen.show_tokens(labels, pairs)
+    if html:
+        sides = list(zip(labels, zip(*pairs, strict=True), strict=True))
+        page.write_page(html, course_settings(), sides, len(pairs) - 1)
     return int(any(turn.error for pair in pairs for turn in pair))
 
 

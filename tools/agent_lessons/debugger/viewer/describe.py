@@ -20,8 +20,9 @@ _AS_RECORDED = (
 
 def described(turn: Turn, local: Endpoint | None) -> Json:
     """No address, time or user's name is in it. With the local model, the tokens are exact."""
-    words = {"said": turn.said, "reply": turn.reply, "error": turn.error, "notes": turn.notes}
+    words: Json = {"said": turn.said, "reply": turn.reply, "error": turn.error, "notes": turn.notes}
     calls = [_call(call, turn.said, local if call.local else None) for call in turn.calls]
+    words |= {"played": True} if turn.played else {}
     return words | {"steps": [asdict(step) for step in turn.steps], "calls": calls}
 
 

@@ -1,6 +1,7 @@
 """A scripted model server and a trace collector, for tests and exercise checks.
 
-No lesson answers from these. They exist so that what a lesson *sends* can be judged offline.
+They exist so that what a lesson *sends* can be judged offline. No lesson answers from a script:
+in `lessons play`, the server only carries what the learner types.
 """
 
 from agent_lessons.exercises.scripted.reply import Json, Reply, tokens_in

@@ -12,6 +12,7 @@ _GROWS = {"text": ("text", "text_delta"), "thinking": ("thinking", "thinking_del
 def whole(request: Json, reply: Reply, number: int) -> Json:
     blocks = list(_blocks(reply, number) if reply.blocks is None else reply.blocks)
     finished = "tool_use" if any(block["type"] == "tool_use" for block in blocks) else "end_turn"
+    usage = {"input_tokens": tokens_in(request), "output_tokens": tokens_out(reply)}
     return {
         "id": "1",
         "type": "message",
@@ -19,7 +20,7 @@ def whole(request: Json, reply: Reply, number: int) -> Json:
         "model": request["model"],
         "content": blocks,
         "stop_reason": "max_tokens" if reply.finish == "length" else finished,
-        "usage": {"input_tokens": tokens_in(request), "output_tokens": tokens_out(reply)},
+        "usage": usage if reply.usage else dict.fromkeys(usage, 0),  # the API always has them
     }
 
 

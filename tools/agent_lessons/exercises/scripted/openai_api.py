@@ -56,3 +56,11 @@ def embeddings(texts: list[str]) -> Json:
     ]
     vectors = ([float(n in used) for n in range(384)] for used in places)
     return {"data": [{"index": n, "embedding": vector} for n, vector in enumerate(vectors)]}
+
+
+def reranked(request: Json) -> Json:
+    """A text scores by the share of its words, of four letters or more, that the query has."""
+    asked = set(re.findall(r"\w{4,}", request["query"].lower()))
+    texts = (set(re.findall(r"\w{4,}", text.lower())) for text in request["documents"])
+    scores = (len(words & asked) / max(1, len(words)) for words in texts)
+    return {"results": [{"index": n, "relevance_score": score} for n, score in enumerate(scores)]}

@@ -77,6 +77,8 @@ class Server(ThreadingHTTPServer):
             "ANTHROPIC_MODEL_ID": "scripted",
             "LESSONS_EMBEDDING_URL": f"{self.url}/v1",
             "LESSONS_EMBEDDING_MODEL_ID": "scripted",
+            "LESSONS_RERANK_URL": f"{self.url}/v1",
+            "LESSONS_RERANK_MODEL_ID": "scripted",
             "PHOENIX_COLLECTOR_ENDPOINT": self.url,
         }
 
@@ -140,6 +142,8 @@ class _Handler(BaseHTTPRequestHandler):
         elif route == "/v1/embeddings":
             self.server.embedded += (texts := json.loads(body)["input"])
             self._send(json.dumps(openai_api.embeddings(texts)))
+        elif route == "/v1/rerank":
+            self._send(json.dumps(openai_api.reranked(json.loads(body))))
         elif route in (f"{self.server.provider.path}/chat/completions", "/v1/messages"):
             request, reply = self.server.reply_to(body)
             headers = {"retry-after-ms": "1"} if reply.is_busy else {}  # so that no test waits

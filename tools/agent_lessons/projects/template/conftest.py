@@ -33,6 +33,9 @@ class FakeModel(HTTPServer):
             return {
                 "data": [{"index": n, "embedding": [1.0]} for n in range(len(request["input"]))]
             }
+        if path.endswith("/rerank"):  # it keeps the search's order
+            numbers = range(len(request["documents"]))
+            return {"results": [{"index": n, "relevance_score": 1 / (n + 1)} for n in numbers]}
         if "messages" in request:
             self.requests.append(request)
         if "messages" not in request or not self.replies:
@@ -70,13 +73,14 @@ def model(monkeypatch: pytest.MonkeyPatch, tmp_path: Path) -> Iterator[FakeModel
     with FakeModel() as server:
         Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}"
-        for api in ("OPENAI", "ANTHROPIC", "EMBEDDING"):
+        for api in ("OPENAI", "ANTHROPIC", "EMBEDDING", "RERANK"):
             monkeypatch.setenv(f"{api}_BASE_URL", url)
             monkeypatch.setenv(f"{api}_API_KEY", "none")
             monkeypatch.setenv(f"{api}_MODEL_ID", "fake")
         monkeypatch.setenv("PHOENIX_COLLECTOR_ENDPOINT", url)
         monkeypatch.setenv("OTEL_SDK_DISABLED", "true")
         monkeypatch.setenv("DATABASE_URL", "")
+        monkeypatch.setenv("MY_API_KEY", "a-key-for-tests")
         monkeypatch.setenv("FILES_FOLDER", str(tmp_path))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         yield server

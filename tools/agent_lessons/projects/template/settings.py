@@ -64,6 +64,14 @@ def model_settings() -> dict[str, Any]:
     return {"id": model_id(), **server, **client_limits()}
 
 
+def server_of(prefix: str) -> dict[str, str]:
+    """For a model that does not chat, such as the one that makes vectors."""
+    url, model = os.getenv(f"{prefix}_BASE_URL"), os.getenv(f"{prefix}_MODEL_ID")
+    if not (url and model):
+        raise UsageError(f"Put {prefix}_BASE_URL and {prefix}_MODEL_ID in .env.")
+    return {"base_url": url, "api_key": os.getenv(f"{prefix}_API_KEY") or "none", "model": model}
+
+
 def without_keys(text: str) -> str:
     """A server may quote your key in an error. A short one, such as "none", is only a word."""
     for name, value in os.environ.items():

@@ -114,11 +114,10 @@ class Lesson(PlainLesson):
             return file.read_text(encoding="ascii")
 
     def embedder_settings(self) -> dict[str, str]:
-        url, model = os.getenv("EMBEDDING_BASE_URL"), os.getenv("EMBEDDING_MODEL_ID")
-        if not (url and model):
-            raise UsageError("Put EMBEDDING_BASE_URL and EMBEDDING_MODEL_ID in .env.")
-        key = os.getenv("EMBEDDING_API_KEY") or "none"
-        return {"base_url": url, "api_key": key, "model": model}
+        return settings.server_of("EMBEDDING")
+
+    def reranker_settings(self) -> dict[str, str]:
+        return settings.server_of("RERANK")
 
     def searched(self, passages: object) -> None:
         """The course keeps these for its /why. A project has no use for them."""

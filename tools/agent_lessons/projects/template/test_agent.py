@@ -7,7 +7,7 @@ scripts the replies, types some lines, and reads the requests.
 from agent_lessons.projects.template.conftest import FakeModel, chat
 
 
-# For 02 03 04 05 06 08 09 10 12 13 15 18 20 23 25 26 27
+# For 02 03 04 05 06 08 09 10 12 13 15 18 20 23 25 26 27 28 29 31
 def test_a_line_is_sent_as_typed_and_an_error_is_no_reply(model: FakeModel) -> None:
     assert chat("Is $$5 in {user_id}?") == 1
     assert model.sent()[-1].startswith("Is $$5 in {user_id}?")
@@ -48,7 +48,7 @@ def test_the_schema_is_sent_and_a_reply_must_fit_it(model: FakeModel) -> None:
     assert model.requests[0]["response_format"]["json_schema"]["name"] == "Reading"
 
 
-# For 10 12 13 18 25 26 27
+# For 10 12 13 18 25 26 27 28 29 31
 def test_a_session_outlives_the_program_and_is_one_users(model: FakeModel) -> None:
     model.replies += ["Hello, Ada.", "Ada.", "I do not know."]
     chat("I am Ada.", flags="--user ada --session trip")
@@ -81,7 +81,7 @@ def test_a_booking_is_not_forgotten_when_its_reply_fails(model: FakeModel) -> No
     assert "1 to Porto" in model.sent()[0]
 
 
-# For 12 18
+# For 12 18 28 29 31
 def test_a_tool_loop_is_stopped(model: FakeModel) -> None:
     model.replies += [("made_up_tool", {})] * 20
     assert (chat("Hello."), len(model.requests)) == (1, 6)
@@ -224,3 +224,47 @@ def test_the_parent_is_sent_the_readers_answer_and_not_the_file(model: FakeModel
     chat("What is the refund fee?")
     assert model.sent()[-1] == "4 euros."
     assert model.sent(2)[-1] not in model.sent()
+
+
+# For 28 31
+def test_the_apis_404_reaches_the_model_in_words_that_it_can_act_on(model: FakeModel) -> None:
+    model.replies += [("find_trains", {"city": "Oporto"}), ("find_trains", {"city": "Porto"})]
+    chat("Find me a train to Oporto.")
+    assert "Try one of: Braga, Coimbra, Faro, Porto" in model.sent(1)[-1]
+    assert "P1 leaves at 06:39" in model.sent(2)[-1]
+
+
+# For 28 31
+def test_the_same_order_again_is_the_same_booking(model: FakeModel) -> None:
+    model.replies += [("book_seats", {"train_id": "P1"})] * 2
+    chat("Book P1.", "y", "y")
+    assert model.sent(1)[-1] == model.sent(2)[-1] == "Booking number 1 is confirmed: 1 on P1."
+
+
+# For 29
+def test_an_old_result_is_cleared_and_its_call_stays(model: FakeModel) -> None:
+    for city in ("Porto", "Faro", "Braga"):
+        model.replies += [("timetable", {"city": city}), "Soon."]
+    chat("Porto?", "Faro?", "Braga?", "Thanks.")
+    results = [text for text in model.sent() if "cleared" in text or "Leaves at" in text]
+    assert ["cleared" in text for text in results] == [True, True, False]
+
+
+# For 30
+def test_only_three_passages_are_sent(model: FakeModel) -> None:
+    chat("How much is a locker?")
+    assert model.sent()[-1].count("<passage>") == 3
+    assert model.sent()[-1].endswith("How much is a locker?")
+
+
+# For 31
+def test_a_citation_of_what_was_never_sent_is_flagged(model: FakeModel) -> None:
+    from contextlib import redirect_stdout
+    import io
+
+    model.replies += [("search_docs", {"query": "lockers"}), "It is so [doc1], and so [doc9]."]
+    with redirect_stdout(io.StringIO()) as shown:
+        chat("How much is a locker?")
+    assert "[doc1]" in model.sent()[-1]
+    assert "[doc1] NOT A SOURCE" not in shown.getvalue()
+    assert "[doc9] NOT A SOURCE" in shown.getvalue()

@@ -15,11 +15,21 @@ from tokenizers import Tokenizer
 Rows = NDArray[np.float32]  # one for each token
 
 
+def pack(folder: Path, target: Path) -> None:
+    """The hub's three files as one, which is then checked like any model's."""
+    arrays = dict(tensors(folder, "F32"))
+    for name in ("config.json", "tokenizer.json"):
+        arrays[name] = np.fromfile(folder / name, np.uint8)
+    with target.open("wb") as file:
+        np.savez(file, allow_pickle=False, **arrays)
+
+
 class CrossEncoder:
-    def __init__(self, folder: Path) -> None:
-        self._config = json.loads((folder / "config.json").read_bytes())
-        self._weights = {name: np.array(weights) for name, weights in tensors(folder, "F32")}
-        self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    def __init__(self, packed: Path) -> None:
+        with np.load(packed) as arrays:
+            self._weights = dict(arrays)
+        self._config = json.loads(self._weights.pop("config.json").tobytes())
+        self._tokenizer = Tokenizer.from_buffer(self._weights.pop("tokenizer.json").tobytes())
         self._tokenizer.enable_truncation(self._config["max_position_embeddings"])
 
     def score(self, query: str, passage: str) -> float:

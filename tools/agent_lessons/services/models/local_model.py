@@ -11,7 +11,9 @@ from agent_lessons.services.models.model_files import (
     CannotConvertError,
     LocalModel,
     chosen_model,
+    embedding_model,
     ensure_file,
+    reranking_model,
 )
 from agent_lessons.settings import Endpoint, Settings
 from agent_lessons.text import keep_secret
@@ -47,6 +49,15 @@ def ensure_running(settings: Settings, model: LocalModel | None = None) -> Endpo
     return Endpoint(f"http://127.0.0.1:{running.port}/v1", running.key, model.name)
 
 
+def connect_embedder(settings: Settings) -> Endpoint:
+    """The server in the settings, or else ours. That leaves when idle, and this starts it again."""
+    return settings.embedder or ensure_running(settings, embedding_model(settings))
+
+
+def connect_reranker(settings: Settings) -> Endpoint:
+    return settings.reranker or ensure_running(settings, reranking_model(settings))
+
+
 def _start(service: Service, model: LocalModel) -> Running:
     check_memory(model)
     # The same port and key as last time, so that a lesson that is still open carries on.
@@ -54,12 +65,13 @@ def _start(service: Service, model: LocalModel) -> Running:
     port = last.port if last and not port_is_taken(last.port) else free_port()
     key = last.key if last and last.key else secrets.token_hex(16)
     arguments = [str(model.path), model.name, str(port)]
-    if model.embeds:
+    if model.job == "embedding":
         arguments += ["--embed"]
-    elif model.recipe:
+    elif model.job == "chat" and model.recipe:
         arguments += ["--template", "thinking" if model.recipe.thinks else "plain"]
+    program = "rerank_server" if model.job == "reranking" else "model_server"
     return service.start(
-        "agent_lessons.services.models.model_server",
+        f"agent_lessons.services.models.{program}",
         arguments,
         {"LESSONS_MODEL_KEY": key},
         port=port,

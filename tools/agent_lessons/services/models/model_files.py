@@ -7,7 +7,7 @@ from pathlib import Path
 import re
 import shutil
 import time
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from agent_lessons import console
 from agent_lessons.kit.errors import LessonError, UsageError
@@ -45,7 +45,8 @@ SUPPORTED = {
 }
 _HOW_TO_SKIP = (
     "To skip it, press Ctrl-C and put OPENAI_API_KEY in .env, or for Ollama, OPENAI_BASE_URL and "
-    "OPENAI_MODEL_ID. Lessons 02 and 03 read ANTHROPIC_* instead. .env.example shows how."
+    "OPENAI_MODEL_ID. Lessons 02 and 03 read ANTHROPIC_* instead. .env.example shows how.\n"
+    "Or be the model yourself, with no download and no key: `uv run lessons play 09`."
 )
 
 
@@ -55,7 +56,7 @@ class LocalModel:
     path: Path
     hub_gguf: str = ""  # owner/repo/file.gguf, if there is one to download
     recipe: Recipe | None = None  # set for a supported model
-    embeds: bool = False  # it gives vectors, and does not chat
+    job: Literal["chat", "embedding", "reranking"] = "chat"
     otherwise: "LocalModel | None" = None  # if this one can be neither downloaded nor converted
 
     @property
@@ -91,7 +92,13 @@ def chosen_model(settings: Settings) -> LocalModel:
 def embedding_model(settings: Settings) -> LocalModel:
     recipe = Recipe("sentence-transformers/all-MiniLM-L6-v2", "F32", "", 1)
     name = recipe.repo.split("/")[1]
-    return LocalModel(name, settings.cache / "models" / f"{name}.gguf", recipe=recipe, embeds=True)
+    return LocalModel(name, settings.cache / "models" / f"{name}.gguf", "", recipe, "embedding")
+
+
+def reranking_model(settings: Settings) -> LocalModel:
+    recipe = Recipe("cross-encoder/ms-marco-MiniLM-L6-v2", "F32", "", 1)
+    name = recipe.repo.split("/")[1]
+    return LocalModel(name, settings.cache / "models" / f"{name}.npz", "", recipe, "reranking")
 
 
 def _supported(value: str, models: Path) -> LocalModel:
@@ -165,6 +172,7 @@ def _build(model: LocalModel, folder: Path) -> Path:
     from agent_lessons.services.models import hub
     from agent_lessons.services.models.convert import convert, k_quantiser
     from agent_lessons.services.models.convert_bert import convert_bert
+    from agent_lessons.services.models.cross_encoder import pack
 
     assert model.recipe
     repo, recipe = model.recipe.repo, model.recipe
@@ -185,8 +193,8 @@ def _build(model: LocalModel, folder: Path) -> Path:
     if model.hub_gguf:
         console.note("There is no ready GGUF file to download, so it will be converted here.")
     _download(model, files, folder, int(weights * recipe.size_ratio))
-    if model.embeds:
-        convert_bert(folder, draft)  # in under a second
+    if model.job != "chat":
+        (convert_bert if model.job == "embedding" else pack)(folder, draft)  # in under a second
         return draft
     started = time.monotonic()
     with console.progress_bar() as bar:
@@ -203,9 +211,9 @@ def _download(model: LocalModel, files: list["HubFile"], folder: Path, extra: in
 
     total = sum(file.size for file in files)
     missing = sum(file.bytes_missing(folder) for file in files)
-    kind, size = "embedding" if model.embeds else "local", f"{missing / 1e9:.1f} GB"
+    kind, size = "local" if model.job == "chat" else model.job, f"{missing / 1e9:.1f} GB"
     cost = f"The {kind} model, {model.name}, is a one-time download of {size} into {folder.parent}."
-    console.note(cost if model.embeds else f"{cost}\n{_HOW_TO_SKIP}", style="none")
+    console.note(f"{cost}\n{_HOW_TO_SKIP}" if model.job == "chat" else cost, style="none")
     if (free := shutil.disk_usage(folder).free) < missing + extra:
         raise LessonError(
             f"The model needs {(missing + extra) / 1e9:.1f} GB of disk, and {free / 1e9:.1f} GB is "
