@@ -209,6 +209,11 @@ RUNS: dict[str, Play] = {  # a name starts with the number of its chapter
     "25": chat("I left my umbrella on the train. Where can I get it?"),
     "26": chat("What is the refund fee?", "Change it to 5.", approve=True),
     "27": chat("What is the support email?"),
+    "28": try_lines("28"),
+    "28-misbehaving": chat("Book a seat on P2.", flags=["--misbehave"], approve=True),
+    "29": try_lines("29"),
+    "30": try_lines("30"),
+    "31": try_lines("31"),
 }
 
 
@@ -221,6 +226,11 @@ class WhatIf:
     old: str = ""
     new: str = ""
     flag: str = ""
+
+    @property
+    def change(self) -> str:
+        old = self.old.strip(", ")
+        return self.flag or (f"{old} → {self.new}" if self.new else f"without {old}")
 
 
 WHAT_IFS = {
@@ -247,6 +257,9 @@ WHAT_IFS = {
     "17-no-best-passage": WhatIf("17", "Take the best passage away", "[:MOST]", "[1:MOST]"),
     "18-unguarded": WhatIf("18", "Take the guards away", flag="--unguarded"),
     "23-clock-first": WhatIf("23", "Move the time to the top", flag="--clock-first"),
+    "30-not-reranked": WhatIf(
+        "30", "Turn reranking off", "choose(reranked(line))", "choose(index.by_both(line))"
+    ),
 }
 
 
