@@ -2,6 +2,7 @@
 //   sides     one conversation, or two to show side by side: {title, turns}
 //   switches  what-ifs of the first side: {label, change, turns}
 //   start     the turn and the request to open on, from 0
+//   view      messages, json or raw, to open on
 //   credit    where the replies come from
 // Every text goes in as a text node, so nothing that a user or a model wrote can become markup.
 (() => {
@@ -185,7 +186,7 @@
   function start(root) {
     const data = JSON.parse(root.querySelector("script").textContent);
     const [turn, call] = data.start ?? [0, 0];
-    const state = { turn, call, view: "messages", on: null };
+    const state = { turn, call, view: data.view ?? "messages", on: null };
     const body = el("div", { class: "rv-body" });
     const status = el("div", { class: "rv-unseen", role: "status" });
     const hint = el("div", { class: "rv-credit" }, data.credit);

@@ -1,0 +1,1 @@
+"""Turns the Markdown in docs/ into a site. tools/book.py is the command."""
