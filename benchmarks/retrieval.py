@@ -1,27 +1,23 @@
 """How well lesson 17 retrieves, and how fast.
 
-uv run benchmarks/retrieval.py manual NAME FOLDER       a set of questions in manuals.toml
+uv run benchmarks/retrieval.py manual NAME FOLDER       with the questions in manuals/NAME.toml
 uv run benchmarks/retrieval.py squad FILE [--tuning]    any SQuAD-format file; every other article
-uv run benchmarks/retrieval.py paraphrases              questions on the notes, in other words
 uv run benchmarks/retrieval.py speed                    1,000 files; use an idle machine
 """
 
 import argparse
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 import importlib.util
 import json
 import os
 from pathlib import Path
 import random
-import re
 from statistics import median
 import subprocess
 import sys
 from tempfile import TemporaryDirectory
 import time
-import tomllib
 from typing import Any
 from unittest.mock import patch
 
@@ -31,14 +27,14 @@ from agent_lessons.debugger.child import DrivenLesson
 from agent_lessons.exercises.scripted import Server
 from agent_lessons.kit.documents import embedder
 from agent_lessons.kit.documents.folder import Documents
-from agent_lessons.services.models.embedder import connect_embedder
+from agent_lessons.kit.documents.scoring import Questions, read_questions, report
+from agent_lessons.services.models.local_model import connect_embedder
 from agent_lessons.settings import load_settings
 import numpy as np
 
 LESSON = catalog.original("17").path
 NOTES = DATA / "notes"
-MARKS = r"[`*\\\"\x27\u2018\u2019\u201c\u201d]"
-Question = tuple[str, Sequence[str]]  # with the answers, any of which will do
+MANUALS = Path(__file__).with_name("manuals")
 
 
 def indexed(folder: Path) -> tuple[Any, Any]:
@@ -49,13 +45,12 @@ def indexed(folder: Path) -> tuple[Any, Any]:
     settings = load_settings()
 
     def server() -> dict[str, str]:
-        found = connect_embedder(settings)
-        return {"base_url": found.url, "api_key": found.key, "model": found.model_id}
+        return connect_embedder(settings).as_settings()
 
-    def report(label: str, text: str) -> None:
+    def tell(label: str, text: str) -> None:
         print(f"{label}: {text}", file=sys.stderr)
 
-    index = lesson.Index(Documents(folder, server, settings.home / "files" / "indexes", report))
+    index = lesson.Index(Documents(folder, server, settings.home / "files" / "indexes", tell))
     index.refresh()
     return lesson, index
 
@@ -71,40 +66,20 @@ def scratch_folder() -> Iterator[Path]:
         file.unlink()
 
 
-def plain(text: str) -> str:
-    """A manual's marks and line breaks are no part of an answer."""
-    return "".join(re.sub(MARKS, "", text).split())
-
-
-def score(folder: Path, questions: Sequence[Question]) -> None:
+def score(folder: Path, questions: Questions) -> None:
+    """Each search may fill lesson 17's room. Only its own can find nothing good enough."""
     lesson, index = indexed(folder)
-    found: Counter[str] = Counter()
-    characters: Counter[str] = Counter()
-    for question, answers in questions:
-        by_vector = np.argsort(-index.vectors @ index.documents.embed(question))
-        searches = {  # each fills the same room, and only the last can find nothing good enough
-            "keywords alone": [(index.passages[n], 1) for n in index.keywords.ranking(question)],
-            "vectors alone": [(index.passages[n], 1) for n in by_vector],
-            "the lesson": index.search(question),
-        }
-        for name, ranking in searches.items():
-            sent = list(lesson.choose(ranking))
-            texts = [plain(passage.partition("\n")[2]) for passage in sent]  # less the headings
-            found[name] += any(plain(answer) in text for answer in answers for text in texts)
-            characters[name] += len(lesson.INSTRUCTIONS + lesson.message_for(question, sent))
-    asked = len(questions)
-    print(f"{asked} questions, {len(index.passages):,} passages. The answer is sent by:")
-    for name, right in found.items():
-        size = characters[name] / asked
-        print(f"  {name}: {right} ({right / asked:.1%}), {size:,.0f} characters a request")
 
+    def filling(ranked: list[str]) -> list[str]:
+        return list(lesson.choose([(passage, 1) for passage in ranked]))
 
-def questions_in(table: dict[str, str | list[str]]) -> list[Question]:
-    return [(asked, [words] if isinstance(words, str) else words) for asked, words in table.items()]
-
-
-def beside_this_file(name: str) -> dict[str, Any]:
-    return tomllib.loads(Path(__file__).with_name(name).read_text("utf-8"))
+    searches = {
+        "keywords": lambda query: filling(index.by_keywords(query)),
+        "vectors": lambda query: filling(index.by_vectors(query)),
+        "lesson 17": lambda query: list(lesson.choose(index.search(query))),
+    }
+    print(f"{len(index.passages):,} passages")
+    print(*report(questions, searches, index.passages), sep="\n")
 
 
 def squad(file: Path, tuning: bool) -> None:
@@ -116,7 +91,7 @@ def squad(file: Path, tuning: bool) -> None:
             text = "\n\n".join(paragraph["context"] for paragraph in article["paragraphs"])
             (folder / f"{number}.txt").write_text(text, encoding="utf-8")
         answered = (qa for qa in asked if qa["answers"])
-        score(folder, [(qa["question"], [a["text"] for a in qa["answers"]]) for qa in answered])
+        score(folder, {qa["question"]: [a["text"] for a in qa["answers"]] for qa in answered})
 
 
 def speed() -> None:
@@ -172,22 +147,18 @@ if __name__ == "__main__":
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parts = parser.add_subparsers(dest="part", required=True)
-    manuals = beside_this_file("manuals.toml")
     part = parts.add_parser("manual")
-    part.add_argument("name", choices=list(manuals))
+    part.add_argument("name", choices=sorted(file.stem for file in MANUALS.glob("*.toml")))
     part.add_argument("folder", type=Path)
     part = parts.add_parser("squad")
     part.add_argument("file", type=Path)
     part.add_argument("--tuning", action="store_true")
-    parts.add_parser("paraphrases")
     parts.add_parser("speed")
     options = parser.parse_args()
     with named_errors():
         if options.part == "manual":
-            score(options.folder, questions_in(manuals[options.name]))
+            score(options.folder, read_questions(MANUALS / f"{options.name}.toml"))
         elif options.part == "squad":
             squad(options.file, options.tuning)
-        elif options.part == "paraphrases":
-            score(NOTES, questions_in(beside_this_file("paraphrases.toml")))
         else:
             speed()
