@@ -85,10 +85,7 @@ with start(__file__, stores=True, flags=FLAGS) as lesson:
         instructions=INSTRUCTIONS,
         resolve_in_context=False,
         tools=[find_trains, check_train, book_seats],
-        tool_hooks=[
-            report_errors,
-            cap_results(2000),
-        ],  # a last resort, for a tool that says too much
+        tool_hooks=[report_errors, cap_results(2000)],  # the cap is only a last resort
         db=lesson.db,
         user_id=lesson.user_id,
         session_id=lesson.session_id,

@@ -81,9 +81,8 @@ def history(turns: list[Turn], view: View) -> list[Message]:
     messages = []
     for number in range(view.summarised, len(turns)):
         for stored in turns[number]:
-            message = stored.model_copy(
-                update={"from_history": True}
-            )  # Agno will not store it again
+            # A copy, marked so that Agno does not store it again as part of the new turn.
+            message = stored.model_copy(update={"from_history": True})
             if message.role == "tool" and number < view.cleared:
                 message.content = CLEARED
             messages.append(message)

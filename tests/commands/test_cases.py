@@ -201,3 +201,31 @@ def test_each_run_is_an_experiment_in_a_real_phoenix(course, server, real_phoeni
     }
     assert runs == {turn.trace_id: turn.reply for turn in course.turns()[1:]}
     assert "data set 04-agent-class:ada" in course.lessons("reset", "--lesson", "04", "--yes").out
+
+
+def test_expect_takes_alternatives_and_results_are_the_last_turns_own(course, server):
+    cases = """
+        [[case]]
+        say = ["Porto?", "Faro?"]
+        expect = [23, ["dear", "costly"]]
+        results = ["23", ["EUR", "USD"]]
+        [[case]]
+        say = ["Porto?", "Thanks."]
+        expect = [["cheap", "free"]]
+        results = ["27"]
+    """
+    course.write("cases.toml", cases)
+    porto, faro = call("get_fare", city="Porto"), call("get_fare", city="Faro")
+    server.script += [porto, "27.", faro, "A costly 23.", porto, "27.", "It was 27."]
+    right, wrong = json.loads(lessons(course, "test", "12", "--json").out)["cases"]
+    assert right["runs"][0]["misses"] == []
+    assert wrong["runs"][0]["misses"] == [
+        'It did not say "cheap" or "free".',
+        'No tool\'s result said "27".',
+    ]
+
+
+@pytest.mark.parametrize("line", ["expect = [[]]", 'results = [[["a"]]]', 'reject = [["a", "b"]]'])
+def test_an_empty_or_misplaced_choice_is_refused(course, line):
+    with pytest.raises(UsageError, match="takes words in quotes"):
+        read_cases(course.write("cases.toml", f'[[case]]\nsay = ["Hi"]\n{line}'))

@@ -30,8 +30,8 @@ def attempt_at(lesson, kind):
     return edited(path_of(lesson).read_text(encoding="utf-8"), attempts(lesson)[kind])
 
 
-def test_there_is_an_exercise_with_answers_for_each_lesson_from_02_to_27():
-    assert LESSONS == list(MISTAKES) == [f"{n:02}" for n in range(2, 28)]
+def test_there_is_an_exercise_with_answers_for_each_lesson_from_02_on():
+    assert LESSONS == list(MISTAKES) == [f"{n:02}" for n in range(2, 32)]
     everything = LESSONS + [file.number for file in catalog.practice()]
     assert sorted(EXERCISES) == sorted(ANSWERS) == everything
 
@@ -50,7 +50,7 @@ def test_solution_shows_the_answer_as_a_diff_and_says_why(course):
     ]
     assert (result.status, "Why: A turn is two messages" in result.out) == (0, True)
     result = course.lessons("solution", "01")
-    assert (result.status, result.err.count("\n"), "02 to 27" in result.err) == (2, 1, True)
+    assert (result.status, result.err.count("\n"), "02 to 31" in result.err) == (2, 1, True)
 
 
 def test_solution_still_shows_the_edit_when_the_lesson_was_changed(tmp_path, monkeypatch, capsys):

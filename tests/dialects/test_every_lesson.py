@@ -1,4 +1,4 @@
-"""Every lesson, with each of its flags, on every provider's profile. A new one joins by itself."""
+"""Every lesson, with its flags, on every provider's profile. A new one joins by itself."""
 
 import ast
 import json
@@ -6,6 +6,7 @@ import json
 from agent_lessons import catalog
 from agent_lessons.debugger.served import ServedLesson
 from agent_lessons.exercises.scripted import Reply
+from agent_lessons.kit import railway
 from harness import text_of
 from providers import PROFILES, use
 import pytest
@@ -15,8 +16,14 @@ pytestmark = pytest.mark.slow
 
 # What a model has to know, where any value of the right type will not do.
 ARGUMENTS = {"member_id": "food"}
-LINES = {"21": ["Write double(n). double(2) == 4; double(5) == 10"]}
+LINES = {
+    "30": ["The last boat?", "Lockers, or the last boat?", "Lockers?"],
+    "21": ["Write double(n). double(2) == 4; double(5) == 10"],
+}
 WORDS = {"21": "```python\ndef double(n):\n    return n * 2\n```"}
+NO_CHAT = ("--passages", "--score FILE")  # they print, and leave
+# These change nothing that a provider sees, so one provider is enough.
+ANY_PROVIDER = (*NO_CHAT, "--misbehave", "--api URL", "--docs DIR", "--project DIR", "--skills DIR")
 # A flag's DIR has this one file, which is both a document and a skill.
 NOTE = "---\ndescription: Boats\n---\nThe last boat back from the island leaves at six."
 
@@ -32,7 +39,9 @@ def runs():
             needs_phoenix = "lesson.phoenix()" in ast.unparse(tree)
             marks = [pytest.mark.xdist_group("real_phoenix")] if needs_phoenix else []
             name = lesson.number + flag.partition(" ")[0]
-            yield pytest.param(lesson, flag, needs_phoenix, id=name, marks=marks)
+            for provider in list(PROFILES)[: 1 if flag in ANY_PROVIDER else None]:
+                values = provider, lesson, flag, needs_phoenix
+                yield pytest.param(*values, id=f"{name}-{provider}", marks=marks)
 
 
 def instance(schema, whole):
@@ -70,8 +79,7 @@ def obliging(request, words):
     return words
 
 
-@pytest.mark.parametrize("provider", PROFILES)
-@pytest.mark.parametrize(("lesson", "flag", "needs_phoenix"), list(runs()))
+@pytest.mark.parametrize(("provider", "lesson", "flag", "needs_phoenix"), list(runs()))
 def test_it_answers(course, server, request, provider, lesson, flag, needs_phoenix):
     use(provider, course, server)
     server.provider.context = 100_000
@@ -89,7 +97,10 @@ def test_it_answers(course, server, request, provider, lesson, flag, needs_phoen
             assert all("status" in served.say(line, "ada", "trip") for line in lines)
     else:
         folder = course.write("boats/SKILL.md", NOTE).parent
-        flags = [str(folder) if word == "DIR" else word for word in flag.split()]
+        values = {"DIR": folder, "FILE": course.write("q.toml", '"Lockers?" = "6 euros"')}
+        if flag.endswith("URL"):
+            values["URL"], course.env["MY_API_KEY"] = railway.serve(course.folder / "theirs.db")
+        flags = [values.get(word, word) for word in flag.split()]
         program = warm.python("phoenix.client") if needs_phoenix else warm.python()
         stdin = "".join(f"{line}\n" for line in lines)
         result = course.python(lesson.path, *flags, stdin=stdin, program=program)
@@ -98,7 +109,7 @@ def test_it_answers(course, server, request, provider, lesson, flag, needs_phoen
             return
         assert (result.status, bool(result.out.strip())) == (0, True), result.err
 
-    if flag == "--passages":  # it prints them, and leaves
+    if flag in NO_CHAT:
         assert not server.requests
     elif lesson.number in catalog.needs():
         turns = course.turns()

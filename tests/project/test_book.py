@@ -1,18 +1,19 @@
 """The book quotes the lessons' real code, and shows runs that really took place."""
 
 import ast
-import json
 import re
-import runpy
 
 from agent_lessons import catalog
+from agent_lessons.debugger.cases.file import read_cases
+from book_runs import WHAT_IFS
+from book_site.figures import with_questions
+from copies import copy_of
 from harness import ROOT
 import pytest
+from transcript_blocks import filled
 
 BOOK = ROOT / "docs" / "course"
 CHAPTERS = sorted(BOOK.glob("[0-9][0-9]-*.md"))
-RUNS = sorted((ROOT / "docs" / "transcripts").glob("*.json"))
-filled = runpy.run_path(str(ROOT / "tools" / "transcript_blocks.py"))["filled"]
 each_chapter = pytest.mark.parametrize("chapter", CHAPTERS, ids=lambda chapter: chapter.stem)
 each_lesson = pytest.mark.parametrize("lesson", catalog.originals(), ids=lambda one: one.number)
 
@@ -23,19 +24,6 @@ def text_of(file):
 
 def statements_in(source):
     return {ast.dump(node) for node in ast.walk(ast.parse(source)) if isinstance(node, ast.stmt)}
-
-
-def prompts_in(source):
-    """A pattern for each long string, with a gap wherever a value is filled in."""
-    for node in ast.walk(ast.parse(source)):
-        if isinstance(node, ast.JoinedStr):
-            parts = [part.value if isinstance(part, ast.Constant) else "" for part in node.values]
-        elif isinstance(node, ast.Constant) and isinstance(node.value, str):
-            parts = re.split(r"\{\w+\}", node.value)
-        else:
-            continue
-        if len("".join(parts)) > 30:
-            yield "(?s)" + ".*".join(map(re.escape, parts))
 
 
 @each_lesson
@@ -67,7 +55,9 @@ def test_the_contents_and_each_chapter_lead_on_by_the_chapters_titles():
         assert f"Next: {link}" in text_of(chapter)
 
 
-@each_chapter
+@pytest.mark.parametrize(
+    "chapter", [*CHAPTERS, BOOK.with_name("index.md")], ids=lambda page: page.stem
+)
 def test_every_transcript_is_what_the_saved_run_gives(chapter):
     text = text_of(chapter)
     blocks = re.findall(r"(?m)^<!-- run .* -->\n`+text\n(.+)", text)
@@ -77,13 +67,23 @@ def test_every_transcript_is_what_the_saved_run_gives(chapter):
     assert filled(text) == text
 
 
-@pytest.mark.parametrize("file", RUNS, ids=lambda file: file.stem)
-def test_a_saved_run_is_of_the_local_model_and_of_todays_system_prompts(file):
-    run = json.loads(text_of(file))
-    prompts = list(prompts_in(text_of(ROOT / run["lesson"])))
-    for call in (call for turn in run["turns"] for call in turn["calls"]):
-        assert call["model"].startswith("SmolLM3-3B")
-        role, text = call["messages"][0]
-        if role == "system":
-            is_todays = any(re.match(prompt, text) for prompt in prompts)
-            assert is_todays, f"Run `uv run tools/make_transcripts.py {file.stem}`."
+@each_chapter
+def test_a_chapter_asks_for_a_prediction_whose_answer_is_among_its_choices(chapter):
+    text = text_of(chapter)
+    assert 0 < with_questions(text).count('data-right="True"') == text.count("<!-- predict")
+
+
+def test_each_what_if_is_in_its_chapter():
+    book = "".join(map(text_of, CHAPTERS))
+    assert all(f"<!-- run {one.run}: what if" in book for one in WHAT_IFS.values())
+
+
+def test_the_testing_chapters_code_passes_in_a_new_project(course):
+    blocks = re.findall(r"(?ms)^```python\n(.*?)^```$", text_of(BOOK / "testing.md"))
+    options = ["-q", "--disable-plugin-autoload", "my-copy/test_mine.py"]
+    tests = copy_of(course, "28", then=f"import pytest; sys.exit(pytest.main({options}))")
+    course.write("my-copy/test_mine.py", "\n\n".join(blocks))
+    result = course.script(tests)
+    assert f"{''.join(blocks).count('def test_')} passed" in result.out, result.out
+    [cases] = re.findall(r"(?ms)^```toml\n(.*?)^```$", text_of(BOOK / "testing.md"))
+    assert read_cases(course.write("cases.toml", cases))[0].results

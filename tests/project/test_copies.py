@@ -34,6 +34,10 @@ CALLS = [  # the model makes each one that it is offered, in this order
     ("read_reviews", {"hotel": "Mar"}),
     ("write_plan", {"cities": ["Porto"]}),
     *BOOKS,
+    ("find_trains", {"city": "Oporto"}),
+    ("book_seats", {"train_id": "P2"}),
+    ("timetable", {"city": "Porto"}),
+    ("search_docs", {"query": "Porto lockers"}),
     ("load_skill", {"name": "refunds"}),
     ("ask_reader", {"question": "What is the fee?"}),
     ("read_file", {"path": "refunds.py"}),
@@ -81,6 +85,8 @@ def sent(server):
 
 def effects(database, files):
     found = {path.name: path.read_bytes() for path in files.glob("ticket-shop/*.*")}
+    with suppress(sqlite3.OperationalError), closing(sqlite3.connect(files / "railway.db")) as api:
+        found["railway"] = api.execute("SELECT passenger, train, seats FROM bookings").fetchall()
     tables = {"ticket_ledger": "*", "agno_memories": "user_id, memory"}
     for table, columns in tables.items():
         with suppress(sqlite3.OperationalError), closing(sqlite3.connect(database)) as stored:
@@ -125,7 +131,7 @@ def test_the_copy_sends_the_same_requests_and_has_the_same_effects(
     assert sent(server) == requests
     assert effects(copy.parent / "files" / "agent.db", copy.parent / "files") == done
     assert number == "16" or "$$5 for {user_id}" in str(requests)
-    assert bool(done) == (number in ("11", "12", "18", "20", "22", "26"))
+    assert bool(done) == (number in ("11", "12", "18", "20", "22", "26", "28", "29", "31"))
 
 
 @each("12")
