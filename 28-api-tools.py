@@ -13,7 +13,7 @@ Run
 Try
     > Find me a train to Oporto.
     > How many seats are free on P2?
-    > Book a seat on it.
+    > Book one seat on it.
     Say y. Then type /sent.
 
 Observe in Phoenix

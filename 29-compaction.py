@@ -9,10 +9,10 @@ Run
     uv run 29-compaction.py
 
 Try
-    > I am Ada, and I travel with a bicycle. Just say hello.
-    > When is the first train to Porto?
+    > I am Ada, and I travel with a bicycle. When is the first train to Porto?
     > Look up the first train to Faro.
     > Look up the first train to Braga.
+    > Look up the first train to Coimbra.
     > What do I travel with?
     Watch for the Compacted lines. Then type /sent.
 
@@ -39,9 +39,9 @@ from agno.models.openai.like import OpenAILike
 from agno.run import RunStatus
 from openinference.instrumentation.agno import AgnoInstrumentor
 
-LONGEST = 400  # characters of one result, or of one note
-BUDGET = 1300  # characters of history, above which it is compacted
-GOAL = 1000  # and down to here, so that a few turns can go by before the next time
+LONGEST = 300  # characters of one result, or of one note
+BUDGET = 1400  # characters of history, above which it is compacted
+GOAL = 1100  # and down to here, so that a few turns can go by before the next time
 CLEARED = "(An old result was cleared. Call the tool again if you need it.)"
 INSTRUCTIONS = """You are a railway's booking assistant. Use the tools for times and bookings, and \
 never guess. Answer in one sentence."""

@@ -114,8 +114,12 @@ def test_a_name_is_refused_or_stays_one_step_of_the_path(name):
 
 @pytest.mark.parametrize(
     ("url", "key"),
-    [("one.example", ""), ("https://me:pw@one.example", ""), ("https://one.example?k=1", "")]
-    + [("https://one.example", "two words")],
+    [
+        ("one.example", ""),
+        ("https://me:pw@one.example", ""),
+        ("https://one.example?k=1", ""),
+        ("https://one.example", "two words"),
+    ],
 )
 def test_a_wrong_url_or_key_is_refused_without_quoting_it(url, key):
     with pytest.raises(UsageError) as raised:
