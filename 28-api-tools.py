@@ -12,6 +12,7 @@ Run
 
 Try
     > Find me a train to Oporto.
+    > I meant Porto.
     > How many seats are free on P2?
     > Book one seat on it.
     Say y. Then type /sent.

@@ -40,8 +40,8 @@ from agno.run import RunStatus
 from openinference.instrumentation.agno import AgnoInstrumentor
 
 LONGEST = 300  # characters of one result, or of one note
-BUDGET = 1400  # characters of history, above which it is compacted
-GOAL = 1100  # and down to here, so that a few turns can go by before the next time
+BUDGET = 1300  # characters of history, above which it is compacted
+GOAL = 1000  # and down to here, so that a few turns can go by before the next time
 CLEARED = "(An old result was cleared. Call the tool again if you need it.)"
 INSTRUCTIONS = """You are a railway's booking assistant. Use the tools for times and bookings, and \
 never guess. Answer in one sentence."""

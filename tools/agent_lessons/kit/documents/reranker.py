@@ -13,6 +13,8 @@ tracer = OITracer(trace.get_tracer(__name__), TraceConfig())
 
 def rerank(server: Server, query: str, passages: list[str]) -> dict[str, float]:
     """Each passage with its score, from 0 to 1, and the best first."""
+    if not passages:
+        return {}
     with tracer.start_as_current_span("rerank", openinference_span_kind="reranker") as span:
         scores = _scores(server, query, passages)
         before = [Document(id=source_of(text), content=text) for text in passages]

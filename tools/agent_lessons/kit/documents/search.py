@@ -28,7 +28,10 @@ class Index:
         return [self.passages[n] for n in (-closeness).argsort(kind="stable")]
 
     def by_both(self, query: str) -> list[str]:
-        return [passage for passage, _ in self.search(query)]
+        """Nothing, if no passage is close. A reranker's scores give an order, but no such bar."""
+        found = self.search(query)
+        is_any_close = any(closeness >= GOOD_ENOUGH for _, closeness in found)
+        return [passage for passage, _ in found] if is_any_close else []
 
     def search(self, query: str) -> list[tuple[str, float]]:
         """Every passage, the best first, with its closeness to the query."""
