@@ -173,6 +173,7 @@ RUNS: dict[str, Play] = {  # a name starts with the number of its chapter
     "03": chat(*NAME),
     "04": chat(*NAME),
     "05": chat(TICKETS),
+    "05-astray": chat(TICKETS),  # the same line again: chapter 05 shows two of its runs
     "06": chat(TICKETS),
     "07": chat("Two of us want to go to Porto on Friday.", "What a lovely morning!"),
     "08": chat("How much is a ticket to Faro?"),
