@@ -45,8 +45,8 @@ GOAL = 1000  # and down to here, so that a few turns can go by before the next t
 CLEARED = "(An old result was cleared. Call the tool again if you need it.)"
 INSTRUCTIONS = """You are a railway's booking assistant. Use the tools for times and bookings, and \
 never guess. Answer in one sentence."""
-HOW_TO_SUMMARISE = """Summarise the chat in one or two short sentences, for an assistant that will \
-not see it. Keep all that the user says of themselves, with its names and numbers."""
+HOW_TO_SUMMARISE = """Write one short sentence with all that the user says about themselves in \
+this chat, with its names and numbers. Leave out what can be looked up again."""
 
 Turn = list[Message]  # a line, its calls and their results, and the reply
 

@@ -17,7 +17,7 @@ def model(request):
     if "tools" not in request:
         return "A note on the chat so far, which is about this long. " * 2
     if last["role"] == "tool":
-        return "Soon."
+        return "The first train leaves soon, from the platform that is shown."
     tool = "book_ticket" if last["content"].startswith("Book") else "timetable"
     return call(tool, city=last["content"].split()[-1])
 
@@ -64,7 +64,7 @@ def test_sixty_turns_level_off_with_every_call_answered_and_the_booking_known(co
 
 def test_clearing_comes_before_a_summary_and_lasts_over_a_restart(course, server):
     server.respond = model
-    result = course.run("29", *CITIES[:3], "And Coimbra")
+    result = course.run("29", *(f"Look up the first train to {city}" for city in CITIES))
     assert all("tools" in request for request in server.requests)
     assert "results are cleared, up to turn 2" in result.err
     results = [m["content"] for m in server.requests[-1]["messages"] if m["role"] == "tool"]

@@ -36,7 +36,7 @@ def test_the_passages_are_reranked_and_only_the_best_are_sent(course, server, do
 
 
 def test_score_shows_four_searches_and_their_misses_and_asks_no_chat_model(course, server, docs):
-    file = course.write("q.toml", '"Ferry times?" = "NOON"\n"Ferry?" = ["x", "no such words"]')
+    file = course.write("q.toml", '"Ferry times?" = "NOON"\n"Ferry?" = ["zz", "no such"]')
     result = course.run("30", flags=[*docs, "--score", file])
     heading, first, second, _, found, *_ = (line.split() for line in result.out.splitlines())
     assert heading == ["keywords", "vectors", "both", "reranked"]

@@ -83,7 +83,8 @@ def test_a_call_that_a_retry_or_a_mend_cured_is_scored(course, server):
     server.script.append(Reply("Slow down", status=429, once=True))
     result = course.run("16")
     assert (result.status, "stateful 2, stateless 0" in result.out) == (0, True)
-    assert sum(made.failed for made in course.turns()[0].calls) == 2
+    # A mend is kept only once it has worked, so the SDK's retry is refused and mended again.
+    assert [made.failed for made in course.turns()[0].calls] == [True, True, True, False]
 
 
 @pytest.mark.slow
