@@ -81,13 +81,17 @@ def _waiting(settings: Settings, source: str, **variables: str) -> Iterator[Wait
         home = Path(stack.enter_context(TemporaryDirectory()))
         (file := home / "lesson.py").write_text(source, encoding="utf-8")
         variables |= {"LESSONS_HOME": str(home), "LESSONS_CACHE": str(settings.cache)}
-        variables["PHOENIX_COLLECTOR_ENDPOINT"] = stack.enter_context(Server()).url
+        scripted = stack.enter_context(Server())
+        variables["PHOENIX_COLLECTOR_ENDPOINT"] = scripted.url
         environment = without_settings(os.environ) | variables
+        # What is read ahead is the prompt of the lesson's last turn, so the log needs one.
+        command, no_model = [sys.executable, str(file)], environment | scripted.settings
+        subprocess.run(command, env=no_model, input=b"Hello\n", capture_output=True, check=True)
         ours, theirs = pty.openpty()
         stack.callback(os.close, ours)
         stack.callback(lambda: [service.stop() for service in started_services(home)])
         process = subprocess.Popen(
-            [sys.executable, file], env=environment, stdin=theirs, stdout=theirs, stderr=theirs
+            command, env=environment, stdin=theirs, stdout=theirs, stderr=theirs
         )
         stack.callback(stack.enter_context(process).kill)
         os.close(theirs)

@@ -1,6 +1,7 @@
-"""How well lesson 17 retrieves, and how fast.
+"""How well lesson 17 retrieves, and how fast. For lesson 30's searches, use its --score.
 
 uv run benchmarks/retrieval.py manual NAME FOLDER       with the questions in manuals/NAME.toml
+uv run benchmarks/retrieval.py wait NAME FOLDER         the first word, in lesson 30 against 17
 uv run benchmarks/retrieval.py squad FILE [--tuning]    any SQuAD-format file; every other article
 uv run benchmarks/retrieval.py speed                    1,000 files; use an idle machine
 """
@@ -13,8 +14,9 @@ import json
 import os
 from pathlib import Path
 import random
-from statistics import median
+from statistics import mean, median
 import subprocess
+from subprocess import PIPE
 import sys
 from tempfile import TemporaryDirectory
 import time
@@ -94,6 +96,27 @@ def squad(file: Path, tuning: bool) -> None:
         score(folder, {qa["question"]: [a["text"] for a in qa["answers"]] for qa in answered})
 
 
+def first_word(number: str, folder: Path, question: str) -> float:
+    """Seconds from Enter, in a new process, so that lesson 17 has no history to rewrite with."""
+    command = [sys.executable, str(catalog.original(number).path), "--docs", str(folder)]
+    with subprocess.Popen(command, stdin=PIPE, stdout=PIPE, stderr=PIPE, bufsize=0) as lesson:
+        assert lesson.stdin and lesson.stdout and lesson.stderr
+        lesson.stdin.write(b"/help\n")
+        next(line for line in lesson.stderr if b"/why" in line)  # so it has started
+        began = time.perf_counter()
+        lesson.stdin.write(f"{question}\n".encode())
+        assert lesson.stdout.read(1), f"Lesson {number} did not answer."
+        seconds = time.perf_counter() - began
+        lesson.kill()
+    return seconds
+
+
+def wait(folder: Path, questions: Questions) -> None:
+    asked = list(questions)[:5]
+    new, old = (mean(first_word(n, folder, question) for question in asked) for n in ("30", "17"))
+    print(f"To the first word, lesson 30 against 17: {new / old:.2f}x ({new:.1f} s, {old:.1f} s)")
+
+
 def speed() -> None:
     """The filler's vectors are random, which saves minutes and does not change the times."""
     words = " ".join(path.read_text("utf-8") for path in NOTES.iterdir()).replace("#", "").split()
@@ -147,17 +170,19 @@ if __name__ == "__main__":
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parts = parser.add_subparsers(dest="part", required=True)
-    part = parts.add_parser("manual")
-    part.add_argument("name", choices=sorted(file.stem for file in MANUALS.glob("*.toml")))
-    part.add_argument("folder", type=Path)
+    for name in ("manual", "wait"):
+        part = parts.add_parser(name)
+        part.add_argument("name", choices=sorted(file.stem for file in MANUALS.glob("*.toml")))
+        part.add_argument("folder", type=Path)
     part = parts.add_parser("squad")
     part.add_argument("file", type=Path)
     part.add_argument("--tuning", action="store_true")
     parts.add_parser("speed")
     options = parser.parse_args()
     with named_errors():
-        if options.part == "manual":
-            score(options.folder, read_questions(MANUALS / f"{options.name}.toml"))
+        if options.part in ("manual", "wait"):
+            measure = score if options.part == "manual" else wait
+            measure(options.folder, read_questions(MANUALS / f"{options.name}.toml"))
         elif options.part == "squad":
             squad(options.file, options.tuning)
         else:

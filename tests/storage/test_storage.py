@@ -266,3 +266,14 @@ def test_a_full_disk_fails_the_turn_that_was_not_saved(small_disk, stored, serve
     assert "not saved" in error
     assert "Free some disk space" in error
     assert history(stored, server) == ["one", "two"]
+
+
+def test_format_3_opens_with_its_log_its_ledger_and_a_sessions_state(course, server):
+    sql(course, (FIXTURES / "format-3.sql").read_text(encoding="utf-8"))
+    assert [turn.reply for turn in course.turns()] == ["Booked.", "Noted.", "Good."]
+    course.run("12", "Well?", flags=["--session", "trip"])
+    assert said(server.requests[0])[0] == "Two to Porto"
+    assert "already booked: 2 to Porto." in system_of(server.requests[0])
+    course.run("29", "Well?", flags=["--session", "trip"])
+    assert said(server.requests[1]) == ["Fine", "Good.", "Well?"]
+    assert "The seat is 47." in system_of(server.requests[1])
