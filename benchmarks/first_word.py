@@ -85,7 +85,7 @@ def _waiting(settings: Settings, source: str, **variables: str) -> Iterator[Wait
         variables["PHOENIX_COLLECTOR_ENDPOINT"] = scripted.url
         environment = without_settings(os.environ) | variables
         # What is read ahead is the prompt of the lesson's last turn, so the log needs one.
-        command, no_model = [sys.executable, str(file)], environment | scripted.settings
+        command, no_model = [sys.executable, str(file)], environment | scripted.settings()
         subprocess.run(command, env=no_model, input=b"Hello\n", capture_output=True, check=True)
         ours, theirs = pty.openpty()
         stack.callback(os.close, ours)

@@ -118,6 +118,7 @@ def test_each_page_loads_and_fits_and_each_kind_passes_axe(site, url, screen):
             page.goto(url + name)
             assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), name
             assert page.locator(".rv").count() == page.locator(".rv-side:first-child").count()
+            assert not page.locator(".diagram foreignObject").count(), name
             if re.match(r"course/(?!01)\d\d-", name):
                 assert page.locator(".rv-sides").count(), name
             if any(kind in name for kind in kinds):

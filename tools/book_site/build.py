@@ -37,6 +37,7 @@ def build(scratch: Path, docs: Path = DOCS) -> Path:
     done = subprocess.run(command, cwd=scratch, capture_output=True, encoding="utf-8")
     if done.returncode:
         said = re.sub(r"\x1b\[[\d;]*m", "", done.stdout + done.stderr).strip()
+        said = said.partition("\nTraceback")[0] if "issue" in said else said
         raise LessonError(f"The site did not build. Mend what this names, under docs/.\n{said}")
     for page in site.rglob("*.html"):
         page.write_text(pages.with_figures(page.read_text(encoding="utf-8")), encoding="utf-8")

@@ -9,7 +9,8 @@ import platformdirs
 
 KEPT = platformdirs.user_cache_path("agent-lessons", appauthor=False) / "diagrams"
 LAYOUT = {
-    "flowchart": {"nodeSpacing": 24, "rankSpacing": 30, "padding": 10},
+    "htmlLabels": False,  # the page's styles would reach into those, and push their words out
+    "flowchart": {"nodeSpacing": 24, "rankSpacing": 28, "padding": 10, "wrappingWidth": 130},
     "sequence": {"mirrorActors": False, "actorMargin": 24, "width": 120, "height": 44},
 }
 

@@ -99,9 +99,10 @@
   }
 
   function row(part, badge, about) {
-    return el("li", { class: `rv-part rv-${part.origin}${badge === "not sent" ? " rv-gone" : ""}` },
+    const isGone = badge === "not sent";
+    return el("li", { class: `rv-part rv-${part.origin}${isGone ? " rv-gone" : ""}` },
       el("div", { class: "rv-label" },
-        el("b", {}, part.number ? `${part.number} ${part.role}` : "on offer"),
+        el("b", {}, part.number ? `${isGone ? "" : part.number} ${part.role}` : "on offer"),
         el("span", { class: "rv-origin" }, ORIGINS[part.origin]),
         badge && el("span", { class: "rv-badge" }, badge),
         el("span", { class: "rv-count" }, about + plural(part.tokens, "token"))),
