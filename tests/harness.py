@@ -307,7 +307,7 @@ def system_of(request):
     return request["messages"][0]["content"]
 
 
-def call(name, **arguments):
+def call(name, /, **arguments):
     return Reply(calls=[(name, json.dumps(arguments))])
 
 

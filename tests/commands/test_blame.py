@@ -173,8 +173,8 @@ def test_a_saved_turn_on_anthropics_api(course, server):
     course.run("03", "Hello.", "My seat is 47.", "I like figs.", QUESTION)
     before = course.turns()
     first, *others = parts_of(course, "47")
-    assert (first["messages"], first["score"]) == ([3, 4], 1)
-    assert [part["score"] for part in others] == [0, 0]
+    assert (first["messages"], first["score"]) == ([4, 5], 1)
+    assert [part["score"] for part in others] == [0, 0, 0]
     assert course.turns() == before
     result = course.lessons("blame", "last", "Porto")
     assert result.status == 2

@@ -174,7 +174,7 @@ def test_a_saved_turn_shows_the_sentence_and_keeps_its_json_keys(course, server)
     found = json.loads(course.lessons("blame", "last", "Italy", "--json").out)
     keys = "id call reply text method threshold verdict summary complete calls parts"
     assert list(found) == keys.split()
-    [part] = found["parts"]
+    part, _ = found["parts"]
     assert list(part) == "messages text score kind matters left_out_with sentences".split()  # noqa: SIM905
     assert (part["sentences"], found["calls"]) == ([NAPLES], len(server.requests) - 2)
     shown = course.lessons("blame", "last").out

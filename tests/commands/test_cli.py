@@ -106,7 +106,7 @@ def test_init_never_overwrites(course):
     mine.write_text("mine")
     assert "left 1 that" in course.lessons("init", "copy").out
     assert mine.read_text() == "mine"
-    assert len(list(mine.parent.glob("[012]*.py"))) == 27
+    assert len(list(mine.parent.glob("[0-9]*.py"))) == 31
     assert (mine.parent / "tools" / "agent_lessons" / "lesson.py").exists()
 
 
@@ -120,10 +120,8 @@ def test_doctor_says_which_lessons_will_work(course, server):
     server.script += ["OK", "OK", "I call no tools.", '{"city": "Porto"}']
     result = course.lessons("doctor")
     assert "A tool call and its result failed" in result.out
-    assert (
-        "04 05 07 09 10 11 15 17 19 21 23 24. For 06 08 12 13 14 16 18 20 22 25 26 27, choose"
-        in result.out
-    )
+    assert "04 05 07 09 10 11 15 17 19 21 23 24 30. For 06 08 12 " in result.out
+    assert " 13 14 16 18 20 22 25 26 27 28 29 31, choose" in result.out
     assert "will work: 02 03." in result.out
     assert result.status == 1
 

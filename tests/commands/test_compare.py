@@ -50,7 +50,7 @@ def test_a_long_reply_is_shortened_and_names_that_start_alike_are_told_apart(cap
     ]
 
 
-@pytest.mark.parametrize(("pair", "sent"), [("02 03", [1, 3]), ("04 09", [4, 2])])
+@pytest.mark.parametrize(("pair", "sent"), [("02 03", [2, 4]), ("04 09", [4, 2])])
 def test_it_works_across_sdks(course, pair, sent):
     result = json.loads(compare(course, *pair.split(), "--say", "a", "--say", "b", "--json").out)
     assert [name[:2] for name in result["lessons"]] == pair.split()

@@ -17,12 +17,12 @@ def replayed(course, *flags, **settings):
     return json.loads(result.out)
 
 
-@pytest.mark.parametrize(("lesson", "first"), [("10", 2), ("03", 1)])
-def test_the_saved_body_goes_again_with_only_the_change(course, server, lesson, first):
+@pytest.mark.parametrize("lesson", ["10", "03"])
+def test_the_saved_body_goes_again_with_only_the_change(course, server, lesson):
     server.script += ["OK.", "Seat 47.", "Seat [bold]12\x1b[2J."]
     course.run(lesson, *LINES)
     before, original = course.turns(), server.requests[-1]
-    result = course.lessons("replay", "last", "--set", f"{first}=Seat 12.", "--without", first + 1)
+    result = course.lessons("replay", "last", "--set", "2=Seat 12.", "--without", 3)
 
     sent = server.requests[-1]
     assert said(sent) == ["Seat 12.", "What is my seat?"]

@@ -22,7 +22,7 @@ def text_of(page):
 
 @each_page
 def test_every_lessons_command_parses(page):
-    for command in re.findall(r"(?:`|^|uv run )lessons ([a-z]+[^`\n#]*)", text_of(page), re.M):
+    for command in re.findall(r"(?:`|^|uv run )lessons ([a-z]+[^`\n#>]*)", text_of(page), re.M):
         arguments = shlex.split(command)
         function, _ = main._COMMANDS[arguments[0]]
         assert main._parser().parse_args(arguments).function == function

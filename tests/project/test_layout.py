@@ -52,6 +52,8 @@ def test_the_only_code_among_the_data_is_for_a_model_to_read():
     assert folders == {"tasks", "ticket-shop"}
 
 
-def test_no_folder_has_more_than_a_dozen_modules():
+def test_a_folder_has_a_dozen_modules_at_most_but_the_kit_is_a_flat_list_of_short_ones():
     sizes = Counter(path.parent for path in FILES.values() if path.stem != "__init__")
+    del sizes[PACKAGE / "kit"]
+    assert all(file.read_bytes().count(b"\n") < 200 for file in PACKAGE.glob("kit/*.py"))
     assert max(sizes.values()) <= 12, sizes.most_common(1)

@@ -56,7 +56,7 @@ def test_a_what_if_changes_a_request(name):
     assert requests(name) != requests(WHAT_IFS[name].run)
 
 
-@pytest.mark.parametrize("name", map(case, NAMES))
+@pytest.mark.parametrize("name", [case(name) for name in NAMES])
 def test_the_lesson_still_sends_what_was_recorded(
     course, server, forking, monkeypatch, request, name
 ):

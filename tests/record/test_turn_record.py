@@ -74,7 +74,8 @@ def test_every_lesson_saves_what_the_server_received(course, server, lesson):
     assert sorted(calls) == sorted(set(map(json.dumps, server.requests)))
     for request in server.requests:
         recorded = calls[json.dumps(request)]
-        assert [(m.role, m.content) for m in recorded.messages] == [
+        system = [("system", request["system"])] if "system" in request else []  # Anthropic's
+        assert [(m.role, m.content) for m in recorded.messages] == system + [
             (message["role"], text_of(message)) for message in request["messages"]
         ]
         assert recorded.tokens_in == tokens_in(request)

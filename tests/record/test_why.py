@@ -72,7 +72,7 @@ def test_a_tool_that_was_offered_and_not_called_is_named(shape):
 
 
 def test_it_works_in_a_lesson_with_its_own_loop(course):
-    assert "Sent. It was in message 1 of 3" in course.run("03", "Seat 47", "Seat?", "/why 47").err
+    assert "Sent. It was in message 2 of 4" in course.run("03", "Seat 47", "Seat?", "/why 47").err
 
 
 def test_another_session_of_mine_but_never_another_users(course):

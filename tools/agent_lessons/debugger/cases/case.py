@@ -42,7 +42,9 @@ class Case:
         if self.never and not any(turn.calls for turn in turns):
             yield "No call to a model was recorded, so nothing shows which tools it asked for."
         yield from (f"It did not say {t}." for t in _unsaid(self.expect, [last.reply]))
-        yield from (f"No tool's result said {t}." for t in _unsaid(self.results, results_in(last)))
+        if self.results:
+            unsaid = _unsaid(self.results, results_in(last))
+            yield from (f"No tool's result said {t}." for t in unsaid)
         yield from (f'It said "{t}".' for t in self.reject if says(last.reply, t))
         called = tools_called(last)
         instead = f"only {', '.join(called)}" if called else "or any tool"
