@@ -37,6 +37,7 @@ from agno.agent import Agent
 from agno.models.message import Message
 from agno.models.openai.like import OpenAILike
 from agno.run import RunStatus
+from agno.run.agent import RunOutput
 from openinference.instrumentation.agno import AgnoInstrumentor
 
 LONGEST = 300  # characters of one result, or of one note
@@ -128,7 +129,7 @@ def reply(line: str) -> Iterator[object]:
     turns = [
         [message for message in run.messages or [] if message.role != "system"]
         for run in runs
-        if run.status == RunStatus.completed
+        if isinstance(run, RunOutput) and run.status == RunStatus.completed
     ]
     view = View(**agent.get_session_state(lesson.session_id).get("view", {})) if runs else View()
     compact(turns, view)

@@ -72,12 +72,16 @@ def reply(line: str) -> Iterator[object]:
     yield "\n\nSources:\n\n" + indent("\n".join(sources), "    ")
 
 
-SEARCHES: dict[str, Search] = {  # for --score. Each may send as much as the others
-    "keywords": lambda query: choose(index.by_keywords(query)),
-    "vectors": lambda query: choose(index.by_vectors(query)),
-    "both": lambda query: choose(index.by_both(query)),
-    "reranked": lambda query: choose(reranked(query)),
-}
+def searches() -> dict[str, Search]:
+    """For --score. Each may send as much as the others."""
+    return {
+        "keywords": lambda query: choose(index.by_keywords(query)),
+        "vectors": lambda query: choose(index.by_vectors(query)),
+        "both": lambda query: choose(index.by_both(query)),
+        "reranked": lambda query: choose(reranked(query)),
+    }
+
+
 FLAGS = {"--docs DIR": "a folder of your own documents", "--score FILE": "questions to measure on"}
 
 with start(__file__, flags=FLAGS) as lesson:
@@ -96,7 +100,7 @@ with start(__file__, flags=FLAGS) as lesson:
         resolve_in_context=False,
     )
     if questions:
-        for row in report(questions, SEARCHES, index.passages):
+        for row in report(questions, searches(), index.passages):
             print(row, file=lesson.output, flush=True)
     else:
         lesson.chat(reply)

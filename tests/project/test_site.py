@@ -104,7 +104,7 @@ def test_search_finds_a_chapter(site, url, screen, is_from_disk):
             "visible=true"
         ).first.click()
         page.get_by_placeholder("Search").fill("reciprocal")
-        page.locator("a[href*='17-retrieval']").locator("visible=true").last.click()
+        page.locator("a[href*='17-retrieval']", has_text="reciprocal").first.click()
         page.wait_for_url("**/17-retrieval.html*")
 
 

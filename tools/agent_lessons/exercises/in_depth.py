@@ -2,6 +2,7 @@
 
 import re
 
+from agent_lessons.exercises.scripted import Reply
 from agent_lessons.exercises.tasks import exercise, tool_call
 from agent_lessons.exercises.trial import Trial, expect, expect_in
 
@@ -63,7 +64,8 @@ def _uncited_is_flagged(trial: Trial) -> None:
         tool_call("search_docs", query="lockers"),
         tool_call("find_trains", city="Faro"),
     )
-    script = [search, "6 euros.", "Hello.", search, "6 euros [doc1].", trains, "At 06:02."]
+    script: list[Reply | str] = [search, "6 euros.", "Hello.", search, "6 euros [doc1]."]
+    script += [trains, "At 06:02."]
     sent = trial.run("Lockers?", "Hi", "Again?", "Trains?", script=script)
     flagged = ["No source is cited" in reply for reply in sent.replies]
     expect("whether each of four replies is flagged", [True, False, False, False], flagged)

@@ -20,3 +20,8 @@ function makeReachable() {
 }
 addEventListener("load", makeReachable);
 addEventListener("resize", makeReachable);
+
+// The theme puts each copy button into a <nav>, which a screen reader would list as navigation.
+addEventListener("load", () => {
+  for (const bar of document.querySelectorAll(".md-code__nav")) bar.setAttribute("role", "none");
+});
