@@ -68,7 +68,7 @@ if __name__ == "__main__":
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("--show", action="store_true", help="print every conversation")
     show = parser.parse_args().show
-    print("| | Largest request | Tokens read | Saved by the cache | Facts sent | Facts given |")
+    print("| Way | Largest request | Tokens read | Cached | Facts sent | Facts given |")
     print("|---|---|---|---|---|---|")
     with console.named_errors():
         for name, change in WAYS.items():

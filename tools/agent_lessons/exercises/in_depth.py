@@ -30,7 +30,8 @@ def _my_bookings(trial: Trial) -> None:
 )
 def _first_line_stays(trial: Trial) -> None:
     cities = ["Porto", "Faro", "Braga"]
-    script = [reply for city in cities for reply in (tool_call("timetable", city=city), "Soon.")]
+    answer = "The first train leaves soon, from the platform that the timetable shows for it."
+    script = [reply for city in cities for reply in (tool_call("timetable", city=city), answer)]
     sent = trial.run(*cities, "Thanks", script=script)
     results = [message for message in sent.chat(7) if message.startswith("tool: ")]
     times = [re.findall(r"\d\d:\d\d", result)[:2] for result in results]

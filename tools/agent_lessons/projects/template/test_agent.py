@@ -243,8 +243,9 @@ def test_the_same_order_again_is_the_same_booking(model: FakeModel) -> None:
 
 # For 29
 def test_an_old_result_is_cleared_and_its_call_stays(model: FakeModel) -> None:
+    answer = "The first train leaves soon, from the platform that the timetable shows for it."
     for city in ("Porto", "Faro", "Braga"):
-        model.replies += [("timetable", {"city": city}), "Soon."]
+        model.replies += [("timetable", {"city": city}), answer]
     chat("Porto?", "Faro?", "Braga?", "Thanks.")
     results = [text for text in model.sent() if "cleared" in text or "Leaves at" in text]
     assert ["cleared" in text for text in results] == [True, True, False]
