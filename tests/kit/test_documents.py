@@ -169,6 +169,7 @@ def test_each_file_that_is_not_read_whole_is_named_once_with_the_reason(
         "sum.docx": (docx(paragraph("So"), f"<w:p>{maths}</w:p>"), "equations"),
         "date.docx": (docx(paragraph("On"), "<w:p><w:fldSimple/></w:p>"), "fields"),
         "map.html": ("Here: <img src=map.png>", "pictures"),
+        "form.html": ('Name: <input value="Ada">', "form fields"),
         "deep.html": ("Top" + "<div>" * 1100 + "Deep", "depth limit"),
     }
     written(docs, {name: content for name, (content, _) in (skipped | partly).items()})
@@ -178,7 +179,7 @@ def test_each_file_that_is_not_read_whole_is_named_once_with_the_reason(
         for name, (_, reason) in (skipped | partly).items():
             [line] = [line for line in told if name in line.split(": ")[1].split(", ")]
             assert (reason in line, line.startswith("Skipped")) == (True, name in skipped)
-        assert told[-1] == f"Files: 6 read, {len(skipped)} skipped"
+        assert told[-1] == f"Files: 7 read, {len(skipped)} skipped"
     told.clear()
     (docs / "dogs.txt").write_text("Changed.")
     assert (dict(documents.read())["dogs.txt"], told) == ("Changed.", [])
@@ -270,3 +271,8 @@ def test_a_server_that_cannot_embed_and_a_damaged_cache_are_named(server, opened
     next((docs.parent / "cache").iterdir()).write_text("Not a database. " * 99)
     with pytest.raises(LessonError, match="to have it built again"):
         opened().read()
+
+
+def test_a_search_box_is_not_named_as_text_that_was_left_out(tmp_path):
+    (page := tmp_path / "page.html").write_text('Rules. <input type="submit" value="Go" />')
+    assert not formats.read(page)[1]

@@ -8,6 +8,8 @@ import sqlite3
 import time
 
 from agent_lessons.exercises.scripted import Server
+from agent_lessons.kit.errors import UsageError
+from agent_lessons.services import phoenix
 from agent_lessons.services.background import Service, free_port
 from harness import ROOT, facts, phoenix_get, phoenix_url, until
 import psutil
@@ -177,3 +179,12 @@ def test_chromium_opens_a_printed_trace_link(traced):
         for words in ("A line to find in the browser", "OpenAILike.invoke_stream"):
             expect(page.get_by_text(words).first).to_be_visible(timeout=90_000)
     assert all(url.startswith(phoenix_url(traced)) for url in asked if url.startswith("http"))
+
+
+def test_another_logins_phoenix_is_not_sent_this_ones_traces(course, monkeypatch):
+    with Server() as theirs:  # it answers as a Phoenix does
+        course.env.update(PHOENIX_COLLECTOR_ENDPOINT="", PHOENIX_PORT=theirs.url.rpartition(":")[2])
+        assert not phoenix.ensure_started(course.settings())
+        monkeypatch.setattr(psutil, "process_iter", lambda fields: [])  # no process of ours listens
+        with pytest.raises(UsageError, match="another login's"):
+            phoenix.ensure_started(course.settings())

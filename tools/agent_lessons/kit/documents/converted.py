@@ -14,7 +14,7 @@ Reading = tuple[str, list[str]]  # the text, and whatever else a reader sees, wh
 IN_HTML = {
     "pictures": r"(?i)<(img|svg)\b",
     "embedded pages": r"(?i)<(iframe|frame|object|embed)\b",
-    "form fields": r"(?i)<input\b[^<>]*\bvalue=",
+    "form fields": r"(?i)<input\b(?![^<>]*\b(?:submit|button|hidden)\b)[^<>]*\bvalue=",
 }
 IN_WORD = {  # found in the names of the file's parts, or in mammoth's messages
     "headers or footers": r"word/(header|footer)",
