@@ -64,8 +64,9 @@ def book_ticket(city: str, tickets: int = 1) -> str:
     trains_to(city)  # it raises if there is no such station
     if not lesson.approve("book_ticket", {"city": city, "tickets": tickets}):
         return REFUSAL
-    ledger.hold(lesson.user_id, city.strip(), tickets)
-    return ledger.summary(lesson.user_id)
+    if not ledger.hold(lesson.user_id, city.strip(), tickets):
+        return f"Nothing more was booked. {ledger.summary(lesson.user_id)}"
+    return f"Booked. The user now has {tickets} to {city}."
 
 
 @dataclass

@@ -1,9 +1,9 @@
 """Lesson 30: fetch many passages, rerank them, and send few.
 
-Lesson 17's search is quick, but rough: the answer is nearly always in its best 30, and often not in
-its best 5. A cross-encoder is a small model that reads the question and one passage together, and
-says how well they fit. It is too slow for a whole manual, and just right for 30 passages. With a
-better order we can send fewer, so the chat model has less to read. Each question stands alone.
+Lesson 17's search is quick, but rough: the answer may be in its best 30, and not in its best 5. A
+cross-encoder is a small model that reads the question and one passage together, and says how well
+they fit. It is too slow for a whole manual, and just right for 30 passages. With a better order we
+can send fewer. Whether it helps depends on the documents, so measure. Each question stands alone.
 
 Run
     uv run 30-reranking.py                            (on a passenger's guide)
