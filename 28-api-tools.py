@@ -11,11 +11,11 @@ Run
     uv run 28-api-tools.py --api URL          (another API; its key is MY_API_KEY, in .env)
 
 Try
-    > Find me a train to Oporto.
-    > I meant Porto.
     > How many seats are free on P2?
     > Book one seat on it.
-    Say y. Then type /sent.
+    > Find me a train to Oporto.
+    > Find me a train to Faro.
+    Say y to the booking. Then type /sent.
 
 Observe in Phoenix
     - Each TOOL span holds a span for every HTTP request, retries too. None of them has the key.

@@ -11,7 +11,7 @@ Run
     uv run 30-reranking.py --docs DIR --score FILE    (measure four searches on your own questions)
 
 Try
-    > Can I pay for lunch with coins?
+    > Where do I hand in the form for a late train?
     > Who wrote Hamlet?
     Then type /sent. A line of FILE is: "The question?" = "the words that answer it"
 

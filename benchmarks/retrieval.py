@@ -112,7 +112,7 @@ def first_word(number: str, folder: Path, question: str) -> float:
 
 
 def wait(folder: Path, questions: Questions) -> None:
-    asked = list(questions)[:5]
+    asked = list(questions)[:3]
     new, old = (mean(first_word(n, folder, question) for question in asked) for n in ("30", "17"))
     print(f"To the first word, lesson 30 against 17: {new / old:.2f}x ({new:.1f} s, {old:.1f} s)")
 

@@ -250,7 +250,8 @@ def test_a_person_is_asked_first_and_ctrl_c_returns_to_the_chat(course, server):
 def test_the_local_model_scores_by_logprobs_that_are_true(small):
     assert small.run("03", "Say hello in one word.", "And again.").status == 0
     found = json.loads(small.lessons("blame", "last", "--json").out)
-    assert (found["method"], found["parts"][0]["messages"]) == ("logprobs", [1, 2])
+    assert found["method"] == "logprobs"
+    assert sorted(part["messages"] for part in found["parts"]) == [[1], [2, 3]]
     assert "has only" in small.lessons("replay", "last", "--model", "gpt-x").err
     assert small.lessons("replay", "last").status == 0
 

@@ -43,6 +43,12 @@ def test_run_answers_from_the_local_model_on_both_apis_with_no_key(own):
             [span] = until(partial(phoenix_get, url, f"projects/{project}/spans", span_kind="LLM"))
             page.goto(f"{url}/playground/spans/{span['id']}")
             run = page.get_by_role("button", name="Run").first
+            if project == "04-agent-class":  # Phoenix would use OpenAI's Responses API
+                page.get_by_role("button", name="Configure model parameters").click()
+                page.get_by_test_id("invocation-param-apiType").click()
+                page.get_by_role("option", name="Chat Completions").click()
+                page.get_by_role("listbox").wait_for(state="hidden")
+                page.keyboard.press("Escape")
             # The page opens with the span's own reply, so ask for another.
             page.get_by_text(question).click()
             page.keyboard.press("ControlOrMeta+a")
