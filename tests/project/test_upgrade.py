@@ -13,6 +13,7 @@ IMPORTS = {
     "SqliteDb": "from agno.db.sqlite import SqliteDb",
 }
 RENAMES = {
+    "db_file=lesson.db_file": "db_file=str(lesson.db_file)",
     'files("agent_lessons") / "content"': 'files("agent_lessons") / "data"',
     '"-m", "agent_lessons.timetable_server"': '"-m", "agent_lessons.kit.timetable_server"',
 }
