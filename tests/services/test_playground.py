@@ -10,7 +10,7 @@ from harness import Course, phoenix_get, phoenix_url, until
 import pytest
 
 SMALL = "HuggingFaceTB/SmolLM2-360M-Instruct"
-KEYS = {"GEMINI_API_KEY": "gemini-0123456789", "ANTHROPIC_API_KEY": "sk-ant-0123456789"}
+KEYS = {"GEMINI_API_KEY": "gemini-0123456789", "XAI_API_KEY": "xai-0123456789"}
 
 
 @pytest.fixture
@@ -43,12 +43,11 @@ def test_run_answers_from_the_local_model_on_both_apis_with_no_key(own):
             [span] = until(partial(phoenix_get, url, f"projects/{project}/spans", span_kind="LLM"))
             page.goto(f"{url}/playground/spans/{span['id']}")
             run = page.get_by_role("button", name="Run").first
-            if project == "04-agent-class":  # Phoenix would use OpenAI's Responses API
-                page.get_by_role("button", name="Configure model parameters").click()
-                page.get_by_test_id("invocation-param-apiType").click()
-                page.get_by_role("option", name="Chat Completions").click()
-                page.get_by_role("listbox").wait_for(state="hidden")
+            if project == "04-agent-class":  # llama.cpp's Responses API streams in its own way
+                page.get_by_role("button", name="Playground Settings").click()
+                page.get_by_text("Streaming", exact=True).click()
                 page.keyboard.press("Escape")
+                page.get_by_text("Streaming", exact=True).wait_for(state="hidden")
             # The page opens with the span's own reply, so ask for another.
             page.get_by_text(question).click()
             page.keyboard.press("ControlOrMeta+a")
