@@ -150,6 +150,7 @@ def test_a_database_of_the_first_release_opens_whole(course, server, desk):
 
 
 @pytest.mark.slow
+@pytest.mark.xdist_group("model")  # a group is begun early, and this is the longest test
 def test_a_question_and_a_paid_refund_on_the_default_local_model(small, desk):
     small.env["LESSONS_LOCAL_MODEL"] = ""
     dotenv = small.lessons("env", "--format", "dotenv", timeout=1800)

@@ -1,7 +1,7 @@
 """Follows a reply as it is written, and turns Agno's events into a turn's words and steps."""
 
 import asyncio
-from collections.abc import AsyncIterable, Iterable
+from collections.abc import AsyncGenerator, Iterable
 import json
 from typing import Any
 
@@ -33,7 +33,9 @@ def follow(reply: str | Iterable[Any], turn: OpenTurn, max_tool_rounds: int) -> 
         )
 
 
-async def follow_async(events: AsyncIterable[Any], turn: OpenTurn, max_tool_rounds: int) -> None:
+async def follow_async(
+    events: AsyncGenerator[Any, None], turn: OpenTurn, max_tool_rounds: int
+) -> None:
     """In a task: an exception from a signal would land in the event loop, not in the run."""
     rounds = Rounds(max_tool_rounds)
 
@@ -48,6 +50,7 @@ async def follow_async(events: AsyncIterable[Any], turn: OpenTurn, max_tool_roun
                 task.cancel()  # to leave the loop would strand Agno's generators
                 await asyncio.sleep(0)
 
+    earlier = asyncio.all_tasks()
     task = asyncio.ensure_future(follow())
     turn.cancel = lambda: task.get_loop().call_soon_threadsafe(task.cancel)
     try:
@@ -56,6 +59,14 @@ async def follow_async(events: AsyncIterable[Any], turn: OpenTurn, max_tool_roun
         turn.fail(KeyboardInterrupt())
     finally:
         turn.cancel = None
+    if turn.failure:
+        # Agno stores a run as cancelled from a task of its own, even over a completed one.
+        # Only after that can the database say whether this turn is in the history.
+        await events.aclose()
+        while left := asyncio.all_tasks() - earlier:
+            done, _ = await asyncio.wait(left, timeout=2)
+            if not done:
+                break
 
 
 def _take(event: Any, turn: OpenTurn, rounds: Rounds) -> None:

@@ -5,7 +5,7 @@ as long as the model asks. `lesson.chat` puts every stream of events through `ch
 """
 
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from collections.abc import AsyncGenerator, Callable, Iterable, Iterator
 from contextlib import aclosing
 from typing import Any, TypeVar
 
@@ -150,7 +150,7 @@ def run_to_end(runner: Any, line: str, approve: Approve, **options: Any) -> Iter
 
 async def arun_to_end(
     agent: Any, line: str, approve: Approve, **options: Any
-) -> AsyncIterator[Any]:
+) -> AsyncGenerator[Any, None]:
     options |= STREAMED | {"yield_run_output": True}
     events = agent.arun(line, **options)
     while True:
