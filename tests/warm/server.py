@@ -1,6 +1,7 @@
 """Imports the SDKs once, and then forks for each client. It ends when its input does."""
 
 import atexit
+from contextlib import suppress
 import gc
 from importlib import import_module
 import marshal
@@ -57,7 +58,8 @@ def become(link):
 
 def die_with(link):
     signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
-    link.recv(1)
+    with suppress(ConnectionError):  # a client that is killed before it has read our pid
+        link.recv(1)
     os.killpg(0, signal.SIGKILL)
 
 
