@@ -82,13 +82,15 @@ def ollama(course, daemon):
 
 
 @pytest.mark.parametrize("lesson", ["03", "10"], ids=["anthropic", "openai"])
-def test_a_history_is_used_while_it_fits_and_gets_a_note_when_it_does_not(ollama, lesson):
+def test_a_history_is_read_while_it_fits_and_gets_a_note_when_it_does_not(ollama, lesson):
     notice = "The morning train to the coast leaves from the platform beside the clock. " * 11
     with ollama.driven(lesson) as chat:
         fitting = [chat.say("My name is Ada. Just say hello."), chat.say("What is my name?")]
         outgrown = [chat.say(f"{notice}Reply with only: OK") for _ in range(2)]
     assert [turn.error for turn in fitting + outgrown] == [""] * 4
-    assert "Ada" in fitting[1].reply
+    # Ollama's own count shows that it read the first turn again. Whether so small a model then
+    # says "Ada" varies from one CPU to the next.
+    assert fitting[1].tokens_in > fitting[0].tokens_in + fitting[0].tokens_out
     assert not any("OLLAMA_CONTEXT_LENGTH" in note for turn in fitting for note in turn.notes)
     # Each long line is over half of the context, so Ollama cannot have read both.
     assert all(CONTEXT / 2 < turn.tokens_in <= CONTEXT for turn in outgrown)
