@@ -49,6 +49,11 @@ def last_reply(run):
     return saved(run)["turns"][-1]["reply"]
 
 
+def search(page, words):
+    page.locator(".md-search__button, label[for=__search]").locator("visible=true").first.click()
+    page.get_by_placeholder("Search").fill(words)
+
+
 @each_screen
 def test_the_front_page_opens_on_09_and_10_and_the_viewer_works_by_keyboard(url, screen):
     with browser(url, **screen) as context:
@@ -100,12 +105,25 @@ def test_search_finds_a_chapter(site, url, screen, is_from_disk):
     with browser(home, **screen) as context:
         page = context.new_page()
         page.goto(f"{home}index.html")
-        page.locator(".md-search__button, label[for=__search]").locator(
-            "visible=true"
-        ).first.click()
-        page.get_by_placeholder("Search").fill("reciprocal")
+        search(page, "reciprocal")
         page.locator("a[href*='17-retrieval']", has_text="reciprocal").first.click()
         page.wait_for_url("**/17-retrieval.html*")
+
+
+@each_screen
+def test_a_long_list_of_results_passes_axe_and_works_by_keyboard(url, screen):
+    with browser(url, **screen) as context:
+        page = context.new_page()
+        page.goto(url)
+        search(page, "history")
+        second = page.get_by_role("option").nth(1).get_attribute("href")
+        page.get_by_role("dialog").evaluate(  # text that is fading in has too little contrast
+            "box => Promise.allSettled(box.getAnimations({subtree: true}).map(a => a.finished))"
+        )
+        assert not violations(page)
+        page.keyboard.press("ArrowDown")
+        page.keyboard.press("Enter")
+        page.wait_for_url(f"{second.partition('?')[0]}*")
 
 
 @each_screen

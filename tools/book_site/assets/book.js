@@ -21,6 +21,12 @@ function makeReachable() {
 addEventListener("load", makeReachable);
 addEventListener("resize", makeReachable);
 
+// So can a long list of search results, which the theme draws in a shadow root.
+addEventListener("input", ({ target }) => {
+  const results = target.shadowRoot?.querySelector("div:has(> [role=status])");
+  if (results) results.tabIndex = 0;
+});
+
 // The theme puts each copy button into a <nav>, which a screen reader would list as navigation.
 addEventListener("load", () => {
   for (const bar of document.querySelectorAll(".md-code__nav")) bar.setAttribute("role", "none");
