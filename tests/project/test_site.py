@@ -117,7 +117,7 @@ def test_a_long_list_of_results_passes_axe_and_works_by_keyboard(url, screen):
         page.goto(url)
         search(page, "history")
         second = page.get_by_role("option").nth(1).get_attribute("href")
-        page.get_by_role("dialog").evaluate(  # text that is fading in has too little contrast
+        page.locator("dialog").evaluate(  # text that is fading in has too little contrast
             "box => Promise.allSettled(box.getAnimations({subtree: true}).map(a => a.finished))"
         )
         assert not violations(page)
