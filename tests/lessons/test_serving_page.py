@@ -7,13 +7,18 @@ import threading
 from agent_lessons.exercises.scripted import Reply
 from harness import call, said, until
 import httpx2
-from playwright.sync_api import expect, sync_playwright
 import pytest
 from serving import BOOK, booked, hold, stop, workers
 
 pytestmark = pytest.mark.slow
 
 NO_CREDIT = Reply("Out of credit", status=400)
+
+
+def expect(found):
+    from playwright import sync_api  # not at the top: the quick tests run without it
+
+    return sync_api.expect(found)
 
 
 @pytest.fixture
@@ -24,10 +29,11 @@ def serve(course, forking):
 @pytest.fixture
 def browser():
     """Afterwards, it checks that no page failed, or asked any other host for anything."""
+    from playwright import sync_api
 
-    expect.set_options(timeout=30_000)
+    sync_api.expect.set_options(timeout=30_000)
     asked_for, errors = [], []
-    with sync_playwright() as playwright:
+    with sync_api.sync_playwright() as playwright:
         chromium = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         phone = chromium.new_context(viewport={"width": 360, "height": 640}, color_scheme="dark")
         phone.on("request", lambda request: asked_for.append(httpx2.URL(request.url).host))
