@@ -148,6 +148,29 @@ def test_a_closed_pipe_ends_a_lesson_quietly(course):
     assert process.returncode == 1
 
 
+def test_a_closed_pipe_leaves_no_async_stream_open(course):
+    """asyncio would close all of its layers at once, and at times print a traceback."""
+    source = """
+    import asyncio, gc, sys
+    from agent_lessons import model_settings, start
+    from agno.agent import Agent
+    from agno.models.openai.like import OpenAILike
+    async def main(lesson):
+        try:
+            await lesson.achat(Agent(model=OpenAILike(**model_settings())))
+        finally:
+            for _ in range(1000):  # asyncio closes what has been dropped, a layer at a time
+                await asyncio.sleep(0)
+            streams = [one for one in gc.get_objects() if type(one).__name__ == "async_generator"]
+            print("Open:", [one for one in streams if one.ag_frame], file=sys.stderr)
+    with start(__file__) as lesson:
+        asyncio.run(main(lesson))
+    """
+    process = course.launch(course.write("mine.py", source))
+    process.stdout.close()
+    assert b"Open: []" in process.communicate(b"a\n", 60)[1]
+
+
 @pytest.mark.parametrize("lesson", ["09", pytest.param("13", marks=pytest.mark.slow)])
 def test_sigterm_at_the_prompt_leaves_the_terminal_as_it_was(course, lesson):
     import termios

@@ -47,8 +47,10 @@ async def follow_async(
                 if isinstance(error, BrokenPipeError):
                     turn.interruption = turn.interruption or error
                 turn.fail(error)
-                task.cancel()  # to leave the loop would strand Agno's generators
-                await asyncio.sleep(0)
+                # Amid a reply, this lands in the stream's next read, which closes the stream.
+                task.cancel()
+                if kind_of(event) != "RunContent":
+                    await asyncio.sleep(0)  # it lands here, before Agno can start a tool
 
     earlier = asyncio.all_tasks()
     task = asyncio.ensure_future(follow())
