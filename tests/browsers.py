@@ -5,14 +5,19 @@ import shutil
 
 
 @contextmanager
-def browser(home, **options):
-    """Every URL that a page asks for must start with `home`."""
+def chromium(**options):
     from playwright.sync_api import sync_playwright
 
-    asked_for, errors = [], []
     with sync_playwright() as playwright:
-        chromium = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        context = chromium.new_context(**options)
+        launched = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        yield launched.new_context(**options)
+
+
+@contextmanager
+def browser(home, **options):
+    """Every URL that a page asks for must start with `home`."""
+    asked_for, errors = [], []
+    with chromium(**options) as context:
         context.on("request", lambda request: asked_for.append(request.url))
         context.on("weberror", lambda failure: errors.append(failure.error))
         context.on("console", lambda line: line.type == "error" and errors.append(line.text))

@@ -1,10 +1,10 @@
 """Lesson 22's chat page, in Chromium."""
 
 import re
-import shutil
 import threading
 
 from agent_lessons.exercises.scripted import Reply
+from browsers import chromium
 from harness import call, said, until
 import httpx2
 import pytest
@@ -33,9 +33,7 @@ def browser():
 
     sync_api.expect.set_options(timeout=30_000)
     asked_for, errors = [], []
-    with sync_api.sync_playwright() as playwright:
-        chromium = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        phone = chromium.new_context(viewport={"width": 360, "height": 640}, color_scheme="dark")
+    with chromium(viewport={"width": 360, "height": 640}, color_scheme="dark") as phone:
         phone.on("request", lambda request: asked_for.append(httpx2.URL(request.url).host))
         phone.on("weberror", lambda failure: errors.append(failure.error))
         yield phone

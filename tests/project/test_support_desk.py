@@ -15,6 +15,7 @@ from uuid import uuid4
 
 from agent_lessons.exercises.scripted import Reply, Server
 from agent_lessons.projects.new import new
+from browsers import chromium
 from harness import ROOT, call, of_kind, posix_only, said, system_of, until
 import httpx2
 import providers
@@ -272,11 +273,8 @@ def test_it_installs_and_passes_its_own_tests(course, desk):
 
 @pytest.fixture
 def phone():
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        chromium = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        yield chromium.new_context(viewport={"width": 360, "height": 640}, color_scheme="dark")
+    with chromium(viewport={"width": 360, "height": 640}, color_scheme="dark") as context:
+        yield context
 
 
 class Tab:

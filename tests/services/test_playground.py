@@ -2,10 +2,10 @@
 
 from functools import partial
 import os
-import shutil
 
 from agent_lessons.services.background import Service, free_port
 from agent_lessons.settings import load_settings
+from browsers import chromium
 from harness import Course, phoenix_get, phoenix_url, until
 import pytest
 
@@ -26,7 +26,7 @@ def own(tmp_path):
 @pytest.mark.slow
 @pytest.mark.xdist_group("model")
 def test_run_answers_from_the_local_model_on_both_apis_with_no_key(own):
-    from playwright.sync_api import expect, sync_playwright
+    from playwright.sync_api import expect
 
     question, url = "What is the capital of France?", phoenix_url(own)
     assert own.run("04", question, **KEYS).status == 0  # this one starts Phoenix
@@ -34,8 +34,8 @@ def test_run_answers_from_the_local_model_on_both_apis_with_no_key(own):
     environment = Service(own.home, "phoenix").running().process().environ()
     assert not set(KEYS.values()) & set(environment.values())
 
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+    with chromium() as context:
+        page = context.new_page()
         page.set_default_timeout(120_000)
         asked = []
         page.on("request", lambda request: asked.append(request.url))

@@ -2,7 +2,6 @@
 
 from concurrent.futures import ThreadPoolExecutor
 import re
-import shutil
 import socket
 import sqlite3
 import time
@@ -11,6 +10,7 @@ from agent_lessons.exercises.scripted import Server
 from agent_lessons.kit.errors import UsageError
 from agent_lessons.services import phoenix
 from agent_lessons.services.background import Service, free_port
+from browsers import chromium
 from harness import ROOT, facts, phoenix_get, phoenix_url, until
 import psutil
 import pytest
@@ -167,12 +167,12 @@ def test_a_killed_phoenix_is_started_again_and_reset_works_when_it_is_stopped(co
 
 @pytest.mark.slow
 def test_chromium_opens_a_printed_trace_link(traced):
-    from playwright.sync_api import expect, sync_playwright
+    from playwright.sync_api import expect
 
     result = traced.run("09", "A line to find in the browser")
     spans_of(traced, "09-basic-agent", 3, trace_id=result.trace_ids)
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+    with chromium() as context:
+        page = context.new_page()
         asked = []
         page.on("request", lambda request: asked.append(request.url))
         page.goto(re.search(r"http\S+/traces/\w+", result.err)[0])
